@@ -12,6 +12,7 @@ dependencies:
   - pandas>=2.2
   - papermill>=2.6
   - rich>=13
+  - scipy>=1.13
   - pip
   - pip:
       # From pip, with a floor: left to itself conda can solve to cuda-python 11.8.
