@@ -264,7 +264,7 @@ class _Bench:
         return decoder.generate(prompt[: self._name_room], self._name_cap, trie=self.trie)
 
     def free(self, prompt: Tokens, with_errors: bool = False) -> dict[str, Trial]:
-        trials = {}
+        trials: dict[str, Trial] = {}
         for reply, reasons in self._replies(partial(self.ask, prompt=prompt)).items():
             read = self._readable(reply[: self.new_tokens])
             tokens, choices = prompt + read, dict[int, Choice]()
@@ -283,7 +283,8 @@ class _Bench:
         return trials
 
     def constrained(self, prompt: Tokens) -> dict[str, Trial]:
-        prompt, trials = prompt[: self._name_room], {}
+        prompt = prompt[: self._name_room]
+        trials: dict[str, Trial] = {}
         for reply, reasons in self._replies(partial(self.ask_constrained, prompt=prompt)).items():
             read = self._readable(reply[: self._name_cap])
             rows = self.reference(prompt + read[:-1], len(prompt) - 1)
