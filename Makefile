@@ -1,9 +1,13 @@
 # `make labs PYTHON=python3` uses that interpreter as it is. Without it, .venv is set up first.
 ifeq ($(origin PYTHON),command line)
 SETUP :=
+TEST_SETUP :=
 else
 PYTHON := .venv/bin/python
 SETUP := .venv/.installed
+TEST_SETUP := .venv/.reference
+# The comparison with transformers then fails where it would have been skipped.
+test: export LABKIT_REQUIRE_REFERENCE = 1
 endif
 LABKIT := $(PYTHON) -m labkit
 
@@ -14,7 +18,7 @@ RERUNS ?= 5
 labs: $(SETUP)
 	$(LABKIT) run $(ARGS)
 
-test: $(SETUP)
+test: $(TEST_SETUP)
 	$(PYTHON) -m ruff check .
 	$(PYTHON) -m ruff format --check .
 	$(PYTHON) -m mypy
@@ -52,4 +56,9 @@ sanitize: memcheck memcheck-loops racecheck
 .venv/.installed: pyproject.toml
 	python3 -m venv .venv
 	.venv/bin/python -m pip install --quiet --editable '.[dev]'
+	touch $@
+
+# PyTorch is large, and only the tests need it.
+.venv/.reference: .venv/.installed
+	.venv/bin/python -m pip install --quiet --editable '.[dev,reference]'
 	touch $@

@@ -55,7 +55,7 @@ def rotary_angles(config: Config) -> NDArray[np.float32]:
     exponents = np.arange(0, config.rotary, 2, dtype=np.float32) / np.float32(config.rotary)
     # Through float64, because the last bit of a float32 power depends on the CPU.
     powers = (config.rotary_base ** exponents.astype(np.float64)).astype(np.float32)
-    return np.outer(np.arange(config.positions, dtype=np.float32), 1 / powers)
+    return np.outer(np.arange(config.positions, dtype=np.float32), np.reciprocal(powers))
 
 
 def _rotate(x: Floats, cos: Floats, sin: Floats) -> Floats:
