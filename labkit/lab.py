@@ -27,7 +27,7 @@ from labkit.records.claims import Better, Claim, Clock, Documented, Prior, verdi
 from labkit.records.fingerprint import fingerprint, measuring_parameters
 from labkit.records.folder import recorded, write_files
 from labkit.records.notebook import Notebook, labs_in, project_root
-from labkit.records.record import Record
+from labkit.records.record import RECORD, Record, card_slug
 
 
 class Lab:
@@ -46,15 +46,15 @@ class Lab:
         self._wrong: dict[str, str] = {}
         self.live: bool = self._run["live"] if "live" in self._run else driver_installed()
 
-        name, parameters, root = self._notebook.name, self._parameters(measuring=True), project_root()
+        name, parameters = self._notebook.name, self._parameters(measuring=True)
+        self._results = Path(self._run.get("results", project_root() / "results"))
         current = fingerprint(self._notebook, parameters)
         if self.live:
             place, card = self._run.get("place", ""), facts(open_card(self._device))
             self._record = Record(name, card, notebook=place, fingerprint=current, parameters=parameters)
         else:
-            results = Path(self._run.get("results", root / "results"))
             card_name = self._run.get("card") or os.environ.get("LABKIT_CARD", "")
-            self._record = recorded(results, name, parameters, card_name)
+            self._record = recorded(self._results, name, parameters, card_name)
         self._stale = self._record.fingerprint != current
         #: The facts of the card that the numbers come from.
         self.card: dict[str, Any] = self._record.card
@@ -90,6 +90,18 @@ class Lab:
         elif name not in record.steps:
             raise LabkitError(f"The record has no step named {name}. Measuring it needs a GPU.")
         return record.table(name)  # through the CSV also when live, so that a replay gives the same numbers
+
+    def recall(self, lab: str) -> dict[str, float]:
+        """Another lab's figures on this model of card, by claim; empty if it has no record there.
+
+        Call it inside a step, so that a replay has the figures that the run had.
+        """
+        for results in (self._results, project_root() / "results"):
+            path = results / card_slug(self.card["gpu"]) / lab / RECORD
+            if path.exists():
+                claims = Record.read(path).claims
+                return {c.id: c.measured for c in claims if isinstance(c.measured, int | float)}
+        return {}
 
     def verify(self, *subjects: Subject, seed: int = 0) -> None:
         """Hold kernels to the contracts and show the table. If one is broken, nothing more is timed."""

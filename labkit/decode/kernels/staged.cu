@@ -1,0 +1,78 @@
+// The portable engine: a kernel for each layer, and one to choose the token. Shares pass through global memory.
+// Every kernel is guarded, so a step past the end does nothing.
+#include "layer.cuh"
+#include "request.cuh"
+
+// The driver supplies this when it loads the cubin.
+extern "C" __device__ void cudaGraphSetConditional(unsigned long long handle, unsigned value);
+
+struct Work {
+    Meeting meeting;
+    Share shares[LAYERS][PARTS];
+};
+
+// On an ordinary edge this does nothing. On a programmatic one, read nothing that a kernel writes before it.
+__device__ inline void follow_previous_kernel() {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.launch_dependents;");
+    asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+// One block for each part.
+extern "C" __global__ void __launch_bounds__(THREADS)
+layer(const Weights* weights, Cache* cache, const Posted* posted, Work* work, unsigned index, const volatile unsigned* cancel) {
+    __shared__ Scratch s;
+    const Part& part = weights->part[index][blockIdx.x];
+    const bool is_head = blockIdx.x < HEADS, is_last = blockIdx.x == PARTS - 1;
+    follow_previous_kernel();
+    const Progress at = posted->request.progress;
+    if (at.status != RUNNING) return;
+
+    Share& out = work->shares[index][blockIdx.x];
+    const bool asks_host = is_last && index == LAYERS - 1 && threadIdx.x == THREADS - 1;
+    const unsigned cancelled = asks_host ? *cancel : 0;
+    Slot* slots = cache->slot[index][is_head ? blockIdx.x : 0];
+    const Batch first = fetch(slots, 0, is_head ? at.position : 0);
+    if (threadIdx.x / 32 == 0) take_input(index ? add_up(work->shares[index - 1]) : embed(*weights, at.token), part.norm, s);
+    if (threadIdx.x / 32 == 1) take_rotation(weights->rotation[at.position], s);
+    __syncthreads();
+    if (is_head) run_head(part, slots, at.position, first, s, out);
+    else run_slice(part, is_last, s, out);
+    if (asks_host) out.cancelled = cancelled;
+}
+
+// Up to MAX_BLOCKS blocks. True in one thread, if this step was the last.
+__device__ inline bool choose_token(const Weights& weights, Posted& posted, Work& work, volatile unsigned* outbox) {
+    __shared__ Vector<HIDDEN> x;
+    follow_previous_kernel();
+    const Request& request = posted.request;
+    const Progress at = request.progress;
+    if (at.status != RUNNING) return false;
+
+    const unsigned ticket = take_ticket(&work.meeting);
+    const Share* shares = work.shares[LAYERS - 1];
+    const bool cancelled = shares[PARTS - 1].cancelled;
+    Key best = NOTHING;
+    if (at.position >= request.first_scored) {
+        if (threadIdx.x < 32) normalise(add_up(shares), weights.final_norm, [&](unsigned i, float value) { x.set(i, value); });
+        __syncthreads();
+        const unsigned from = blockIdx.x * WARPS * 16, stride = gridDim.x * WARPS * 16;
+        best = request.trie ? best_allowed(weights, x, Choices(*request.trie, at.node), from, stride)
+                            : best_choice(weights.output, x, from, VOCABULARY, stride, [](unsigned i) { return i; },
+                                          logits_row(request, at.position));
+    }
+    // Even in the prompt all blocks meet, because none may still be reading the progress when it changes.
+    if (!grid_best(best, &work.meeting, ticket)) return false;
+    return (posted.request.progress = advance(request, posted.prompt, at, best, cancelled, outbox)).status != RUNNING;
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS)
+choose(const Weights* weights, Posted* posted, Work* work, volatile unsigned* outbox) {
+    choose_token(*weights, *posted, *work, outbox);
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS)
+choose_in_loop(const Weights* weights, Posted* posted, Work* work, volatile unsigned* outbox, unsigned long long loop) {
+    if (choose_token(*weights, *posted, *work, outbox)) cudaGraphSetConditional(loop, 0);
+}

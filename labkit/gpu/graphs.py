@@ -1,0 +1,78 @@
+"""Launch attributes and WHILE nodes, for code that only uses them. The labs that prove them write them out."""
+
+from collections.abc import Callable
+from typing import Any
+
+from cuda.bindings import driver
+
+from labkit.gpu.arrays import DeviceArray
+from labkit.gpu.driver import cu
+from labkit.gpu.launch import Launch
+from labkit.gpu.scope import Gpu
+
+
+def launch_config(
+    launch: Launch,
+    *,
+    cooperative: bool = False,
+    cluster: int = 0,
+    programmatic: bool = False,
+    persisting: DeviceArray | None = None,
+) -> Any:
+    """The `CUlaunchConfig` of `launch`, with these attributes."""
+    attributes = []
+
+    def add(name: str) -> Any:
+        attributes.append(attribute := cu.CUlaunchAttribute())
+        attribute.id = getattr(cu.CUlaunchAttributeID, f"CU_LAUNCH_ATTRIBUTE_{name}")
+        return attribute.value
+
+    if cooperative:
+        add("COOPERATIVE").cooperative = 1
+    if cluster:
+        size = add("CLUSTER_DIMENSION").clusterDim
+        size.x, size.y, size.z = cluster, 1, 1
+    if programmatic:
+        add("PROGRAMMATIC_STREAM_SERIALIZATION").programmaticStreamSerializationAllowed = 1
+    if persisting is not None:
+        policy = add("ACCESS_POLICY_WINDOW").accessPolicyWindow
+        policy.base_ptr, policy.num_bytes, policy.hitRatio = persisting.pointer, persisting.nbytes, 1.0
+        policy.hitProp = cu.CUaccessProperty.CU_ACCESS_PROPERTY_PERSISTING
+        policy.missProp = cu.CUaccessProperty.CU_ACCESS_PROPERTY_STREAMING
+    config = cu.CUlaunchConfig()
+    config.gridDimX, config.gridDimY, config.gridDimZ = launch.grid
+    config.blockDimX, config.blockDimY, config.blockDimZ = launch.block
+    config.sharedMemBytes, config.hStream = launch.shared, launch.arguments[8]
+    config.attrs, config.numAttrs = attributes, len(attributes)
+    return config
+
+
+def launch_with(launch: Launch, **attributes: Any) -> None:
+    cu.cuLaunchKernelEx(launch_config(launch, **attributes), launch.kernel.function, launch.parameters, 0)
+
+
+def set_attribute(function: Any, name: str, value: int) -> None:
+    """Set `CU_FUNC_ATTRIBUTE_<name>`."""
+    cu.cuFuncSetAttribute(function, getattr(cu.CUfunction_attribute, f"CU_FUNC_ATTRIBUTE_{name}"), value)
+
+
+def loop_graph(gpu: Gpu, first: Launch, body: Callable[[Any], object]) -> Any:
+    """A graph that runs `first`, then repeats what `body(handle)` queues until a kernel sets the handle to 0."""
+    graph, context = gpu.graph(), cu.cuCtxGetCurrent()
+    handle = cu.cuGraphConditionalHandleCreate(graph, context, 1, cu.CU_GRAPH_COND_ASSIGN_DEFAULT)
+    params = cu.CUgraphNodeParams()
+    params.type = cu.CUgraphNodeType.CU_GRAPH_NODE_TYPE_CONDITIONAL
+    loop = params.conditional
+    loop.type = cu.CUgraphConditionalNodeType.CU_GRAPH_COND_TYPE_WHILE
+    loop.handle, loop.size, loop.ctx = handle, 1, context
+    cu.cuGraphAddNode(graph, [cu.cuGraphAddNode(graph, None, None, 0, first.node())], None, 1, params)
+
+    mode = cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_THREAD_LOCAL
+    cu.cuStreamBeginCaptureToGraph(gpu.stream, params.conditional.phGraph_out[0], None, None, 0, mode)
+    try:
+        body(handle)
+    except BaseException:
+        driver.cuStreamEndCapture(gpu.stream)  # unchecked, or it would hide the cause
+        raise
+    cu.cuStreamEndCapture(gpu.stream)
+    return graph
