@@ -1,4 +1,4 @@
-"""Two ways to run the decoder's kernels in one graph launch. They do the same arithmetic and differ in hand-offs."""
+"""Two ways to run a request in one graph launch. They do the same arithmetic and differ in hand-offs."""
 
 import math
 import struct
@@ -90,7 +90,7 @@ def staged(
 
 
 def resident(memory: Memory) -> Run:
-    """kernels/resident.cu. Raises Unsupported, with the reason, where the card or the model does not suit it."""
+    """kernels/resident.cu. Raises Unsupported, with the reason, if the card or model does not suit it."""
     gpu, layout, c = memory.gpu, memory.layout, memory.layout.config
     room = attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN")
     _need(bool(attribute("CLUSTER_LAUNCH")), "thread-block clusters, from compute capability 9.0")
@@ -107,7 +107,7 @@ def resident(memory: Memory) -> Run:
     set_attribute(decode.function, "MAX_DYNAMIC_SHARED_SIZE_BYTES", shared)
     set_attribute(decode.function, "NON_PORTABLE_CLUSTER_SIZE_ALLOWED", 1)
 
-    post = gpu.empty(c.hidden + THREADS + 2, np.uint64)
+    post = gpu.empty(layout.parts * c.hidden + THREADS + 2, np.uint64)
     arguments = (memory.weights, memory.cache, memory.posted, post, memory.outbox, memory.cancel)
     one = decode.bind(layout.parts, THREADS, *arguments, shared=shared)
     largest = cu.cuOccupancyMaxPotentialClusterSize(decode.function, launch_config(one))

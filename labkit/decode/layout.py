@@ -26,9 +26,7 @@ class Layout:
     def __post_init__(self) -> None:
         c = self.config
         if c.hidden % 32 or c.hidden > MAX_HIDDEN:
-            raise UsageError(
-                f"The kernels need a hidden size that is a multiple of 32, up to {MAX_HIDDEN}; not {c.hidden}."
-            )
+            raise UsageError(f"The hidden size must be a multiple of 32, up to {MAX_HIDDEN}; not {c.hidden}.")
         if c.head_size > MAX_HEAD_SIZE:
             raise UsageError(
                 f"The kernels take heads of up to {MAX_HEAD_SIZE} dimensions, not {c.head_size}."
@@ -102,7 +100,7 @@ def _layer(layout: Layout, weights: dict[str, NDArray[np.float16]], prefix: str)
     order = _rotating_together(c.rotary, head)
     rows = np.concatenate([order, head + order, 2 * head + np.arange(head)])
     qkv, qkv_bias = (_padded(a.reshape(c.heads, 3, c.head_size, -1), head, axis=2) for a in (qkv, qkv_bias))
-    # Where keys do not rotate, their bias adds the same to every score. Pythia's is large, and only costs precision.
+    # Where keys do not rotate, their bias adds the same to every score. Pythia's is large and costs precision.
     qkv_bias[:, 1, c.rotary :] = 0
     dense = _padded(dense.reshape(c.hidden, c.heads, c.head_size), head, axis=2)
     for h in range(c.heads):

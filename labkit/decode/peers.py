@@ -202,6 +202,8 @@ class Float32:
                     torch.from_numpy(logits[rows]).copy_(head(hidden[rows]))
         finally:
             torch.set_float32_matmul_precision(precision)
+            if len(tokens) > _HEAD_ROWS:  # each long length would leave its own score matrices in the pool
+                torch.cuda.empty_cache()
         return logits
 
 

@@ -1,4 +1,4 @@
-"""Launch attributes and WHILE nodes, for code that only uses them. The labs that prove them write them out."""
+"""Launch attributes and WHILE nodes, for code that only uses them. The labs on them write them out."""
 
 from collections.abc import Callable
 from typing import Any
@@ -57,7 +57,7 @@ def set_attribute(function: Any, name: str, value: int) -> None:
 
 
 def loop_graph(gpu: Gpu, first: Launch, body: Callable[[Any], object]) -> Any:
-    """A graph that runs `first`, then repeats what `body(handle)` queues until a kernel sets the handle to 0."""
+    """Runs `first`, then repeats what `body(handle)` queues until a kernel sets the handle to 0."""
     graph, context = gpu.graph(), cu.cuCtxGetCurrent()
     handle = cu.cuGraphConditionalHandleCreate(graph, context, 1, cu.CU_GRAPH_COND_ASSIGN_DEFAULT)
     params = cu.CUgraphNodeParams()

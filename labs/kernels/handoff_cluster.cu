@@ -19,7 +19,7 @@ CHAIN(cluster_and_inbox) {
     __shared__ Inbox<uint4, 16> inbox;
     inbox.open();
     chain(start, out, stages, spin, [&](unsigned word, unsigned index) {
-        inbox.send({word}, index, gridDim.x);
+        inbox.send<THREADS>({word}, index, gridDim.x);
         return reads() ? inbox.receive(index)[threadIdx.x].x : 0;
     });
     cluster_barrier();

@@ -79,10 +79,11 @@ def test_logits_match_at_every_position_and_nothing_else_is_written(gpu, bands, 
 def test_a_request_stops_at_its_end_token_or_its_cap(decoder):
     prompt = ids(7)
     expected = greedy(prompt, 12)
+    unseen = sorted(set(range(30)) - set(expected))
     for cap in (1, 2, 5, 12):
         reply = decoder.generate(prompt, cap, end_tokens=())
         assert (reply.tokens, reply.reason) == (expected[:cap], "cap")
-    reply = decoder.generate(prompt, 12, end_tokens=[*(set(range(30)) - set(expected))][:15] + [expected[5]])
+    reply = decoder.generate(prompt, 12, end_tokens=[*unseen[:15], expected[5]])
     assert (reply.tokens, reply.reason) == (expected[: expected.index(expected[5]) + 1], "end")
     assert decoder.generate(prompt[:1], 3, end_tokens=()).tokens == greedy(prompt[:1], 3)
 

@@ -8,7 +8,14 @@ from labkit.measure import check_contracts
 
 
 @pytest.mark.parametrize(
-    "name", [pytest.param("graph_loop", marks=pytest.mark.device_loop), "l2_window", "trie_mask", "timers"]
+    "name",
+    [
+        pytest.param("graph_loop", marks=pytest.mark.device_loop),
+        "l2_window",
+        "trie_mask",
+        "timers",
+        "handoff",
+    ],
 )
 def test_a_labs_kernels_hold_their_contracts(open_lab, gpu, bands, monkeypatch, name):
     subjects = []

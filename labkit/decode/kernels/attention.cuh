@@ -3,7 +3,7 @@
 #include "model.cuh"
 
 constexpr unsigned GROUPS = THREADS / 8, QUADS = HEAD / 32;  // a lane has QUADS float4s of each vector
-constexpr unsigned DEPTH = QUADS < 4 ? 4 / QUADS : 1;        // positions that a group has in flight
+constexpr unsigned DEPTH = QUADS == 1 ? 3 : 1;                 // positions that a group has in flight
 
 struct Piece { float4 quad[QUADS]; };
 
@@ -20,10 +20,11 @@ __device__ inline unsigned position_in(unsigned start, unsigned d) { return star
 // The cached positions from `start` on. They do not depend on the query, so ask for them before it arrives.
 __device__ inline Batch fetch(const Slot* cache, unsigned start, unsigned cached) {
     Batch batch{};
+    const Slot* mine = cache + position_in(start, 0);
     for (unsigned d = 0; d < DEPTH; ++d)
-        if (const unsigned at = position_in(start, d); at < cached) {
-            batch.key[d] = piece_of(cache[at].key);
-            batch.value[d] = piece_of(cache[at].value);
+        if (position_in(start, d) < cached) {
+            batch.key[d] = piece_of(mine[d * GROUPS].key);
+            batch.value[d] = piece_of(mine[d * GROUPS].value);
         }
     return batch;
 }
@@ -79,18 +80,17 @@ __device__ inline float across_groups(float value) {
 // Takes s.query and s.newest, and `batch` = fetch(cache, 0, cached). Synchronise before reading `out`.
 __device__ inline void attend(const Slot* cache, unsigned cached, Batch batch, AttentionScratch& s, Vector<HEAD>& out) {
     const Piece query = piece_of(s.query);
-    // All start from the newest position's score, so no maximum is ever minus infinity. One group counts its value.
-    Running running{score(query, piece_of(s.newest.key))};
-    running.add(threadIdx.x < 8, piece_of(s.newest.value));
-
+    Running running{-3e38f};  // finite, so that a warp which sees no position never subtracts infinities
     for (unsigned start = 0;; start += DEPTH * GROUPS) {
-        const bool last = start + DEPTH * GROUPS >= cached;
+        const bool last = start + DEPTH * GROUPS > cached;
         Batch next;
         if (!last) next = fetch(cache, start + DEPTH * GROUPS, cached);
         float scores[DEPTH], top = running.top;
         for (unsigned d = 0; d < DEPTH; ++d) {
+            const unsigned at = position_in(start, d);
+            if (at == cached) batch.key[d] = piece_of(s.newest.key), batch.value[d] = piece_of(s.newest.value);
             const float found = score(query, batch.key[d]);
-            const bool visible = position_in(start, d) < cached;
+            const bool visible = at <= cached;
             scores[d] = visible ? found : __int_as_float(0xFF800000);
             top = fmaxf(top, scores[d]);
         }

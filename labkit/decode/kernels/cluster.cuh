@@ -37,20 +37,23 @@ struct Inbox {
         cluster_barrier();
     }
 
-    // All threads of the block call this. Each warp serves some of the receivers.
+    // All THREADS threads of the block call this, and each sends 16 bytes at a time.
+    template <unsigned THREADS>
     __device__ void send(const Message& message, unsigned round, unsigned blocks) {
+        constexpr unsigned PIECES = sizeof(Message) / 16;
         const unsigned long long* barrier = full + round % 2;
-        if (threadIdx.x == 0)
+#pragma unroll
+        for (unsigned start = 0; start < MAX_BLOCKS * PIECES; start += THREADS) {
+            const unsigned to = (start + threadIdx.x) / PIECES, piece = (start + threadIdx.x) % PIECES;
+            const uint4 v = reinterpret_cast<const uint4*>(&message)[piece];
+            if (to < blocks)
+                asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.b32 [%0], {%1, %2, %3, %4}, [%5];"
+                             ::"r"(address_in(to, &from[round % 2][cluster_rank()]) + 16 * piece),
+                             "r"(v.x), "r"(v.y), "r"(v.z), "r"(v.w), "r"(address_in(to, barrier)));
+        }
+        if (threadIdx.x == THREADS - 1)  // bytes may land before they are expected: the phase waits for this too
             asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(shared_address(barrier)),
                          "r"(blocks * unsigned(sizeof(Message))) : "memory");
-        for (unsigned i = threadIdx.x % 32; i < sizeof(Message) / 16; i += 32) {
-            const uint4 v = reinterpret_cast<const uint4*>(&message)[i];
-#pragma unroll 2
-            for (unsigned to = threadIdx.x / 32; to < blocks; to += blockDim.x / 32)
-                asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.b32 [%0], {%1, %2, %3, %4}, [%5];"
-                             ::"r"(address_in(to, &from[round % 2][cluster_rank()]) + 16 * i),
-                             "r"(v.x), "r"(v.y), "r"(v.z), "r"(v.w), "r"(address_in(to, barrier)) : "memory");
-        }
     }
 
     // Only the threads that read the messages need call this. Rounds count from 0.

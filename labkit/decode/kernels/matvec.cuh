@@ -38,27 +38,49 @@ __device__ inline void mma(float4& sum, uint4 a, uint2 b) {
                  : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b.x), "r"(b.y));
 }
 
-// A whole warp calls this. Each group of four lanes names any two rows, and gets their products with x.
-// Matrix and vector are fed in the same shuffled order of columns, which a sum does not mind.
+// Sixteen rows, for one warp: each group of four lanes names any two. Their first panels are loaded at once, which
+// can be before the vector is ready. Matrix and vector are fed in the same shuffled order of columns, which a sum does not mind.
 template <unsigned ROWS, unsigned COLUMNS>
-__device__ float2 dot(const Matrix<ROWS, COLUMNS>& m, unsigned first, unsigned second, const Vector<COLUMNS>& x) {
-    float4 even{}, odd{};  // two chains, for latency
-#pragma unroll 4
-    for (unsigned p = 0; p < COLUMNS / 32; ++p) {
-        const uint4 a = m.panel[p][first][threadIdx.x % 4], b = m.panel[p][second][threadIdx.x % 4];
-        const uint4 v = reinterpret_cast<const uint4*>(x.panel[p])[threadIdx.x % 8];
-        mma(even, {a.x, b.x, a.y, b.y}, {v.x, v.y});
-        mma(odd, {a.z, b.z, a.w, b.w}, {v.z, v.w});
-    }
-    return {(even.x + odd.x) + (even.y + odd.y), (even.z + odd.z) + (even.w + odd.w)};
-}
+struct Tile {
+    static constexpr unsigned PANELS = COLUMNS / 32, EARLY = PANELS < 4 ? PANELS : 4;
+    struct Operands { uint4 a, b; };
+    const uint4 *first, *second;
+    Operands early[EARLY];
 
-// m x + bias, by the whole block. `use(row, first, second)` gets the results for `row` and `row + 8`.
-template <unsigned ROWS, unsigned COLUMNS, class Use>
-__device__ void multiply(const Matrix<ROWS, COLUMNS>& m, const Vector<COLUMNS>& x, const float* bias, Use use) {
-    for (unsigned tile = threadIdx.x / 32; tile < ROWS / 16; tile += WARPS) {
-        const unsigned row = 16 * tile + threadIdx.x % 32 / 4;
-        const float2 b = {bias[row], bias[row + 8]}, y = dot(m, row, row + 8, x);
+    __device__ Operands panel(unsigned p) const { return {first[p * ROWS * 4], second[p * ROWS * 4]}; }
+    __device__ void load(const Matrix<ROWS, COLUMNS>& m, unsigned first_row, unsigned second_row) {
+        first = &m.panel[0][first_row][threadIdx.x % 4], second = &m.panel[0][second_row][threadIdx.x % 4];
+        for (unsigned p = 0; p < EARLY; ++p) early[p] = panel(p);
+    }
+    // The two rows' products with x, in all four lanes.
+    __device__ float2 dot(const Vector<COLUMNS>& x) const {
+        float4 even{}, odd{};  // two chains, for latency
+        const auto add = [&](Operands w, unsigned p) {
+            const uint4 v = reinterpret_cast<const uint4*>(x.panel[p])[threadIdx.x % 8];
+            mma(even, {w.a.x, w.b.x, w.a.y, w.b.y}, {v.x, v.y});
+            mma(odd, {w.a.z, w.b.z, w.a.w, w.b.w}, {v.z, v.w});
+        };
+#pragma unroll
+        for (unsigned p = 0; p < EARLY; ++p) add(early[p], p);
+#pragma unroll 4
+        for (int p = EARLY; p < int(PANELS); ++p) add(panel(p), p);
+        return {(even.x + odd.x) + (even.y + odd.y), (even.z + odd.z) + (even.w + odd.w)};
+    }
+};
+
+// m x + bias, by the whole block. `prepare()` writes x while the first weights are on their way, and the block
+// then synchronises. `use(row, first, second)` gets the results for `row` and `row + 8`.
+template <unsigned ROWS, unsigned COLUMNS, class Prepare, class Use>
+__device__ void multiply(const Matrix<ROWS, COLUMNS>& m, const Vector<COLUMNS>& x, const float* bias, Prepare prepare, Use use) {
+    for (unsigned start = 0; start < ROWS; start += 16 * WARPS) {
+        const unsigned row = start + threadIdx.x / 32 * 16 + threadIdx.x % 32 / 4;
+        const bool has_tile = ROWS % (16 * WARPS) == 0 || row < ROWS;
+        Tile<ROWS, COLUMNS> tile;
+        float2 b;
+        if (has_tile) tile.load(m, row, row + 8), b = {bias[row], bias[row + 8]};
+        if (start == 0) prepare(), __syncthreads();
+        if (!has_tile) break;
+        const float2 y = tile.dot(x);
         if (threadIdx.x % 4 == 0) use(row, y.x + b.x, y.y + b.y);
     }
 }

@@ -19,7 +19,7 @@
 constexpr unsigned SLICE = 2 * HEAD;  // so that a slice has as many weights as a head
 constexpr unsigned PARTS = HEADS + SLICES;
 
-struct Norm { float4 gain[HIDDEN / 4], bias[HIDDEN / 4]; };
+struct alignas(16) Norm { float gain[HIDDEN], bias[HIDDEN]; };
 
 struct Part {
     union {
@@ -37,7 +37,7 @@ struct Weights {
     Part part[LAYERS][PARTS];
     Norm final_norm;
     Matrix<VOCABULARY, HIDDEN> output;
-    ushort4 embedding[VOCABULARY][HIDDEN / 4];
+    unsigned short embedding[VOCABULARY][HIDDEN];
     Rotation rotation[POSITIONS];
 };
 

@@ -33,29 +33,45 @@ extern "C" __global__ void begin(const Posted* from_host, Posted* mine, uint4* c
 }
 
 // The best of the choices from `from` to `to`, in tiles of 16 a warp and `stride` apart. Reduce the keys afterwards.
-// `row_of(choice)` is its row of `head`, or NO_TOKEN.
-template <unsigned ROWS, class RowOf>
-__device__ Key best_choice(const Matrix<ROWS, HIDDEN>& head, const Vector<HIDDEN>& x, unsigned from, unsigned to,
-                           unsigned stride, RowOf row_of, float* logits) {
-    Key best = NOTHING;
-#pragma unroll 2
-    for (unsigned tile = from + threadIdx.x / 32 * 16; tile < to; tile += stride) {
-        const unsigned i = tile + threadIdx.x % 32 / 4, j = i + 8;
-        const unsigned first = i < to ? row_of(i) : NO_TOKEN, second = j < to ? row_of(j) : NO_TOKEN;
-        const float2 y = dot(head, min(first, ROWS - 1), min(second, ROWS - 1), x);
-        // Two of the four lanes that hold this pair take one each.
-        const bool odd = threadIdx.x % 2;
-        if ((odd ? second : first) == NO_TOKEN) continue;
-        best = max(best, candidate(odd ? y.y : y.x, odd ? j : i));
-        if (logits && threadIdx.x % 4 < 2) logits[odd ? j : i] = odd ? y.y : y.x;
+// `row_of(choice)` is its row of `head`, or NO_TOKEN. `prepare()` writes x, as in `multiply`.
+template <unsigned ROWS, class Prepare, class RowOf>
+__device__ Key best_choice(const Matrix<ROWS, HIDDEN>& head, const Vector<HIDDEN>& x, Prepare prepare,
+                           unsigned from, unsigned to, unsigned stride, RowOf row_of, float* logits) {
+    struct Pending { Tile<ROWS, HIDDEN> tile; bool wanted; };
+    const bool odd = threadIdx.x % 2;  // the lanes that hold a pair of results take one each
+    const auto ask = [&](unsigned start) {
+        const unsigned i = start + threadIdx.x % 32 / 4;
+        const unsigned first = i < to ? row_of(i) : NO_TOKEN, second = i + 8 < to ? row_of(i + 8) : NO_TOKEN;
+        Pending pending;
+        pending.tile.load(head, min(first, ROWS - 1), min(second, ROWS - 1));
+        pending.wanted = (odd ? second : first) != NO_TOKEN;
+        return pending;
+    };
+    Best best;
+    unsigned start = from + threadIdx.x / 32 * 16;
+    Pending next;
+    if (start < to) next = ask(start);
+    prepare(), __syncthreads();
+#pragma unroll 1
+    for (; start < to; start += stride) {
+        const Pending now = next;
+        if (start + stride < to) next = ask(start + stride);
+        const float2 pair = now.tile.dot(x);
+        const float y = odd ? pair.y : pair.x;
+        const unsigned choice = start + threadIdx.x % 32 / 4 + 8 * odd;
+        if (now.wanted & (y > best.score)) best = {y, choice};
+        // In PTX, because after a plain store the compiler would load x again for every tile.
+        if (logits && now.wanted) asm volatile("st.global.f32 [%0], %1;" ::"l"(logits + choice), "f"(y));
     }
-    return best;
+    return best.key();
 }
 
 // Only the rows that the trie allows are read.
-__device__ inline Key best_allowed(const Weights& weights, const Vector<HIDDEN>& x, const Choices& choices,
-                                   unsigned from, unsigned stride) {
-    return best_choice(weights.output, x, from, choices.count, stride, [&](unsigned i) { return choices.token(i); }, nullptr);
+template <class Prepare>
+__device__ Key best_allowed(const Weights& weights, const Vector<HIDDEN>& x, Prepare prepare, const Choices& choices,
+                            unsigned from, unsigned stride) {
+    const auto row_of = [&](unsigned i) { return choices.token(i); };
+    return best_choice(weights.output, x, prepare, from, choices.count, stride, row_of, nullptr);
 }
 
 __device__ inline float* logits_row(const Request& request, unsigned position) {

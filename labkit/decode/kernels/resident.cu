@@ -11,8 +11,8 @@
 constexpr unsigned STOP = ~0u;  // a round later than any other
 
 struct Post {
-    Letter hidden[HIDDEN];  // to the scorers
-    Letter best[THREADS];   // from them, two for each key
+    Letter hidden[PARTS][HIDDEN];  // to the scorers: a copy from each part, since many readers slow a word down
+    Letter best[THREADS];          // from them, two for each key
     Letter cancel;
 };
 
@@ -55,15 +55,17 @@ __device__ inline void score_rows(const Weights& weights, const Request request,
 
     for (unsigned position = request.first_scored; position <= request.last_position; ++position) {
         bool stop = false;
-        for (unsigned i = threadIdx.x; i < HIDDEN; i += THREADS) {
-            const auto [value, round] = post.hidden[i].await(position + 1);
-            m.x.set(i, __uint_as_float(value));
-            stop |= round == STOP;
-        }
-        if (__syncthreads_or(stop)) return;
-        const Key best = block_best(best_choice(m.rows, m.x, from, to, 16 * WARPS, [&](unsigned i) { return i - from; },
-                                                logits_row(request, position)));
+        const auto prepare = [&] {
+            for (unsigned i = threadIdx.x; i < HIDDEN; i += THREADS) {
+                const auto [value, round] = post.hidden[me % PARTS][i].await(position + 1);
+                m.x.set(i, __uint_as_float(value));
+                stop |= round == STOP;
+            }
+        };
+        const Key best = block_best(best_choice(m.rows, m.x, prepare, from, to, 16 * WARPS,
+                                                [&](unsigned i) { return i - from; }, logits_row(request, position)));
         if (threadIdx.x < 2) post.best[2 * me + threadIdx.x].post(unsigned(best >> 32 * threadIdx.x), position + 1);
+        if (__syncthreads_or(stop)) return;  // last, to keep it off every step's path; nobody reads that key
     }
 }
 
@@ -76,14 +78,14 @@ __device__ inline Key collect_best(const Post& post, unsigned position) {
 
 // A read across the bus takes longer than a layer, so no block with work to do makes it.
 __device__ inline void watch(const volatile unsigned* cancel, Post& post) {
-    for (unsigned polls = 0; polls < MAX_POLLS && post.hidden[0].peek().round != STOP; ++polls)
+    for (unsigned polls = 0; polls < MAX_POLLS && post.hidden[0][0].peek().round != STOP; ++polls)
         if (*cancel) return post.cancel.post(1, 1);
 }
 
 // Every block of the cluster keeps the progress for itself. They see the same bits, so they agree.
 __device__ inline void run_layers(const Weights& weights, Cache& cache, const Posted& posted, Post& post,
                                   volatile unsigned* outbox, LayersMemory& m) {
-    const unsigned me = blockIdx.x, warp = threadIdx.x / 32;
+    const unsigned me = blockIdx.x;
     const bool is_head = me < HEADS, is_last = me == PARTS - 1;
     Scratch& s = m.scratch;
     const Request& request = m.request;
@@ -95,41 +97,37 @@ __device__ inline void run_layers(const Weights& weights, Cache& cache, const Po
 
     unsigned round = 0;
     for (Progress at = request.progress; at.status == RUNNING;) {
-        if (warp == 1) take_rotation(weights.rotation[at.position], s);
+        const bool scored = at.position >= request.first_scored;
+        take_rotation(weights.rotation[at.position], s);
 #pragma unroll 1
         for (unsigned index = 0; index < LAYERS; ++index, ++round) {
-            const Part& part = m.part[index];
-            Slot* slots = cache.slot[index][is_head ? me : 0];
-            const Batch first = fetch(slots, 0, is_head ? at.position : 0);
-            if (warp == 0) take_input(index ? add_up(m.inbox.receive(round - 1)) : embed(weights, at.token), part.norm, s);
-            const bool asks_watcher = is_last && index == LAYERS - 1 && threadIdx.x == THREADS - 1;
+            const auto input = [&](unsigned i) {
+                return index ? add_up(m.inbox.receive(round - 1), i) : to_float(weights.embedding[at.token][i]);
+            };
+            const bool is_final = index == LAYERS - 1, asks_watcher = is_final && is_last && threadIdx.x == 0;
             const unsigned cancelled = asks_watcher ? post.cancel.peek().value : 0;
-            __syncthreads();
-            if (is_head) run_head(part, slots, at.position, first, s, m.out);
-            else run_slice(part, is_last, s, m.out);
+            if (is_head) run_head(m.part[index], input, cache.slot[index][me], at.position, is_final && !scored, s, m.out);
+            else run_slice(m.part[index], input, is_last, s, m.out);
             if (asks_watcher) m.out.cancelled = cancelled;
             __syncthreads();
-            m.inbox.send(m.out, round, PARTS);
+            m.inbox.send<THREADS>(m.out, round, PARTS);
         }
 
         const Share* shares = m.inbox.receive(round - 1);
+        const auto output = [&](unsigned i) { return add_up(shares, i); };
         const bool cancelled = shares[PARTS - 1].cancelled;
         Key best = NOTHING;
-        if (at.position >= request.first_scored && request.trie) {  // few rows, so every block scores them all
-            const Choices choices(*request.trie, at.node);
-            if (warp == 0) take_input(add_up(shares), m.final_norm, s);
-            __syncthreads();
-            best = block_best(best_allowed(weights, s.normal, choices, 0, 16 * WARPS));
-        } else if (at.position >= request.first_scored) {
-            if (me == 0 && warp == 0)
-                normalise(add_up(shares), m.final_norm,
-                          [&](unsigned i, float value) { post.hidden[i].post(__float_as_uint(value), at.position + 1); });
+        if (scored && request.trie) {  // few rows, so every block scores them all
+            const auto prepare = [&] { normalise(output, m.final_norm, s); };
+            best = block_best(best_allowed(weights, s.normal, prepare, Choices(*request.trie, at.node), 0, 16 * WARPS));
+        } else if (scored) {
+            normalise(output, m.final_norm, s,
+                      [&](unsigned i, float value) { post.hidden[me][i].post(__float_as_uint(value), at.position + 1); });
             best = block_best(collect_best(post, at.position));
         }
-        at = advance(request, posted.prompt, at, best, cancelled, is_last && threadIdx.x == THREADS - 1 ? outbox : nullptr);
+        at = advance(request, posted.prompt, at, best, cancelled, is_last && threadIdx.x == 0 ? outbox : nullptr);
     }
-    if (me == 0)
-        for (unsigned i = threadIdx.x; i < HIDDEN; i += THREADS) post.hidden[i].post(0, STOP);
+    for (unsigned i = threadIdx.x; i < HIDDEN; i += THREADS) post.hidden[me][i].post(0, STOP);
     cluster_barrier();  // no block may leave while a message to it is under way
 }
 

@@ -30,21 +30,21 @@ layer(const Weights* weights, Cache* cache, const Posted* posted, Work* work, un
     if (at.status != RUNNING) return;
 
     Share& out = work->shares[index][blockIdx.x];
-    const bool asks_host = is_last && index == LAYERS - 1 && threadIdx.x == THREADS - 1;
+    const bool asks_host = is_last && index == LAYERS - 1 && threadIdx.x == 0;
     const unsigned cancelled = asks_host ? *cancel : 0;
-    Slot* slots = cache->slot[index][is_head ? blockIdx.x : 0];
-    const Batch first = fetch(slots, 0, is_head ? at.position : 0);
-    if (threadIdx.x / 32 == 0) take_input(index ? add_up(work->shares[index - 1]) : embed(*weights, at.token), part.norm, s);
-    if (threadIdx.x / 32 == 1) take_rotation(weights->rotation[at.position], s);
-    __syncthreads();
-    if (is_head) run_head(part, slots, at.position, first, s, out);
-    else run_slice(part, is_last, s, out);
+    const auto input = [&](unsigned i) {
+        return index ? add_up(work->shares[index - 1], i) : to_float(weights->embedding[at.token][i]);
+    };
+    const bool unread = index == LAYERS - 1 && at.position < posted->request.first_scored;
+    take_rotation(weights->rotation[at.position], s);
+    if (is_head) run_head(part, input, cache->slot[index][blockIdx.x], at.position, unread, s, out);
+    else run_slice(part, input, is_last, s, out);
     if (asks_host) out.cancelled = cancelled;
 }
 
 // Up to MAX_BLOCKS blocks. True in one thread, if this step was the last.
 __device__ inline bool choose_token(const Weights& weights, Posted& posted, Work& work, volatile unsigned* outbox) {
-    __shared__ Vector<HIDDEN> x;
+    __shared__ Scratch s;
     follow_previous_kernel();
     const Request& request = posted.request;
     const Progress at = request.progress;
@@ -55,12 +55,11 @@ __device__ inline bool choose_token(const Weights& weights, Posted& posted, Work
     const bool cancelled = shares[PARTS - 1].cancelled;
     Key best = NOTHING;
     if (at.position >= request.first_scored) {
-        if (threadIdx.x < 32) normalise(add_up(shares), weights.final_norm, [&](unsigned i, float value) { x.set(i, value); });
-        __syncthreads();
+        const auto prepare = [&] { normalise([&](unsigned i) { return add_up(shares, i); }, weights.final_norm, s); };
         const unsigned from = blockIdx.x * WARPS * 16, stride = gridDim.x * WARPS * 16;
-        best = request.trie ? best_allowed(weights, x, Choices(*request.trie, at.node), from, stride)
-                            : best_choice(weights.output, x, from, VOCABULARY, stride, [](unsigned i) { return i; },
-                                          logits_row(request, at.position));
+        best = request.trie ? best_allowed(weights, s.normal, prepare, Choices(*request.trie, at.node), from, stride)
+                            : best_choice(weights.output, s.normal, prepare, from, VOCABULARY, stride,
+                                          [](unsigned i) { return i; }, logits_row(request, at.position));
     }
     // Even in the prompt all blocks meet, because none may still be reading the progress when it changes.
     if (!grid_best(best, &work.meeting, ticket)) return false;
