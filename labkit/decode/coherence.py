@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import product
 from math import inf, nan
 from typing import Any, NamedTuple, Protocol
 
@@ -27,7 +28,7 @@ Reference = Callable[[Sequence[int], int], Logits]
 _WINDOW = 1024  # positions whose logits are held at once
 _BLOCK = 4  # positions whose differences stay in the processor's cache
 _PAIRS, _OPENING = 32, 12  # for follows_prompt: how many, and the tokens of the other beginning
-_LONG_PROMPTS, _EARLY_PLACES = 3, (0, 2)
+_LONG_PROMPTS, _EARLY_PLACES, _EARLY_TRIES = 3, (0, 2), 8
 _CLEAR_MOVE = 4  # in bounds: twice what two honest errors can add up to
 _PROBES = 6
 
@@ -328,15 +329,19 @@ def _twins(prompts: Sequence[Tokens]) -> Iterator[tuple[int, Tokens]]:
 
 
 def _early_moves(bench: _Bench) -> Iterator[Move]:
-    """Only those too large for a decoder to miss and stay within the bound."""
+    """For each long prompt, the first change that is too large for a decoder to miss and stay in bounds."""
     for prompt in bench.prompts[-_LONG_PROMPTS:]:
-        last = _last(bench.reference, prompt)
-        for place in (place for place in _EARLY_PLACES if place < len(prompt) // 2):
-            other = next((token for token in reversed(prompt) if token != prompt[place]), prompt[place])
+        last, others = (
+            _last(bench.reference, prompt),
+            _spread(list(dict.fromkeys(prompt[::-1])), _EARLY_TRIES),
+        )
+        places = [place for place in _EARLY_PLACES if place < len(prompt) // 2]
+        for other, place in product(others, places):
             changed = (*prompt[:place], other, *prompt[place + 1 :])
             move = _last(bench.reference, changed) - last
             if not np.abs(move).max() <= _CLEAR_MOVE * bench.bound:
                 yield Move(prompt, changed, move)
+                break
 
 
 def _last(source: Reference, tokens: Tokens) -> Logits:

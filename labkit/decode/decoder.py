@@ -98,9 +98,10 @@ class Decoder:
             )
         if trie is not None and end_tokens is not None:
             raise UsageError("A trie has its own end tokens: give them when it is built.")
-        ends = self.config.end_tokens if end_tokens is None else tuple(end_tokens)
-        if end_tokens is not None and ends:
-            ends = tuple(self._checked(ends, "list of end tokens").tolist())
+        ends = self.config.end_tokens
+        if end_tokens is not None:
+            listed = list(end_tokens) if isinstance(end_tokens, Iterable) else [end_tokens]
+            ends = tuple(self._checked(listed, "list of end tokens").tolist()) if listed else ()
         if len(ends) > MAX_END_TOKENS:
             raise UsageError(f"There can be {MAX_END_TOKENS} end tokens, not {len(ends)}.")
         return self._start(ids, cap, len(ids) - 1, ends, trie)

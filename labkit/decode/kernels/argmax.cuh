@@ -44,7 +44,7 @@ __device__ inline Key warp_best(Key key) {
     return Key(rank) << 32 | __reduce_max_sync(~0u, key >> 32 == rank ? unsigned(key) : 0);
 }
 
-// Every thread gets the result. A kernel may call it once.
+// Every thread gets the result. Between two calls the block must synchronise.
 __device__ inline Key block_best(Key key) {
     __shared__ Key of_warp[32];
     const unsigned lane = threadIdx.x % 32;

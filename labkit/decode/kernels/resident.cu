@@ -127,8 +127,9 @@ __device__ inline void run_layers(const Weights& weights, Cache& cache, const Po
         }
         at = advance(request, posted.prompt, at, best, cancelled, is_last && threadIdx.x == 0 ? outbox : nullptr);
     }
+    // No block may leave while a message to it is under way, nor stop the scorers while another still collects their keys.
+    cluster_barrier();
     for (unsigned i = threadIdx.x; i < HIDDEN; i += THREADS) post.hidden[me][i].post(0, STOP);
-    cluster_barrier();  // no block may leave while a message to it is under way
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, 1)
