@@ -66,8 +66,21 @@ def _parser() -> argparse.ArgumentParser:
         "run", nargs="?", type=Path, metavar="RUN", help="a folder in runs/ (default: the newest)"
     )
 
-    report = add("report", _report, "rebuild results.csv from the records and print the headlines")
+    report = add("report", _report, "rebuild results.csv, and write a report to quote from; needs no GPU")
     report.add_argument("--results", type=Path, metavar="DIR", help="the results folder (default: results)")
+    report.add_argument("--format", choices=("html", "md"), help="default: by the name of FILE, or html")
+    report.add_argument(
+        "--out", type=Path, metavar="FILE", help="- prints it (default: report.html in the results folder)"
+    )
+
+    doctor = add("doctor", _doctor, "check this machine, and say which labs will run on it")
+    doctor.add_argument("--device", type=int, default=0, metavar="N", help="the card to check (default: 0)")
+
+    init = add("init", _init, "copy the labs out for editing; overwrites nothing")
+    init.add_argument("folder", nargs="?", type=Path, default=Path(), metavar="DIR", help="default: here")
+
+    new = add("new", _new, "create a small working lab to make your own")
+    new.add_argument("name", metavar="NAME", help="in snake_case")
 
     compare = add("compare", _compare, "compare two results folders or card folders; exit 1 on a regression")
     compare.add_argument("base", type=Path, metavar="BASE")
@@ -117,7 +130,7 @@ def _positive(text: str) -> float:
 
 
 def _results(args: argparse.Namespace) -> Path:
-    from labkit.records.notebook import project_root
+    from labkit.records.places import project_root
 
     results: Path = (args.results or project_root() / "results").resolve()
     if results.exists() and not results.is_dir():
@@ -156,9 +169,10 @@ def _run(args: argparse.Namespace) -> int:
 
 def _list(args: argparse.Namespace) -> int:
     from labkit.records.fingerprint import measuring_parameters
-    from labkit.records.notebook import labs_in, project_root
+    from labkit.records.notebook import labs_in
+    from labkit.records.places import labs_folder
 
-    for name, notebook in labs_in(project_root() / "labs").items():
+    for name, notebook in labs_in(labs_folder()).items():
         print(f"{name}: {notebook.title}")
         measuring = measuring_parameters(notebook)
         for parameter in notebook.parameters.values():
@@ -168,7 +182,7 @@ def _list(args: argparse.Namespace) -> int:
 
 
 def _publish(args: argparse.Namespace) -> int:
-    from labkit.records.notebook import project_root
+    from labkit.records.places import project_root
     from labkit.runner.publish import newest_run, publish
 
     root = project_root()
@@ -178,13 +192,29 @@ def _publish(args: argparse.Namespace) -> int:
 
 
 def _report(args: argparse.Namespace) -> int:
-    from labkit.records.folder import card_folders
-    from labkit.records.table import HEADLINE_COLUMNS, headline_row, rebuild
-    from labkit.runner.console import print_table
+    from labkit.report.command import report
 
-    if not card_folders(results := _results(args)):
-        raise UsageError(f"{results} holds no records.")
-    print_table(HEADLINE_COLUMNS, map(headline_row, rebuild(results)))
+    report(_results(args), args.format, args.out)
+    return 0
+
+
+def _doctor(args: argparse.Namespace) -> int:
+    from labkit.runner.doctor import doctor
+
+    return doctor(args.device)
+
+
+def _init(args: argparse.Namespace) -> int:
+    from labkit.runner.init import init
+
+    init(args.folder)
+    return 0
+
+
+def _new(args: argparse.Namespace) -> int:
+    from labkit.runner.new import new
+
+    new(args.name)
     return 0
 
 

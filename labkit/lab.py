@@ -24,9 +24,11 @@ from labkit.measure.conditions import conditions
 from labkit.measure.contracts import Subject, check_contracts, overview
 from labkit.records import wording
 from labkit.records.claims import Better, Claim, Clock, Documented, Prior, verdict
+from labkit.records.decisions import NO_EFFECT, Decision, quotation
 from labkit.records.fingerprint import fingerprint, measuring_parameters
 from labkit.records.folder import recorded, write_files
-from labkit.records.notebook import Notebook, labs_in, project_root
+from labkit.records.notebook import Notebook, labs_in
+from labkit.records.places import project_root, results_to_read, shipped
 from labkit.records.record import RECORD, Record, card_slug
 
 
@@ -43,6 +45,7 @@ class Lab:
         self._namespace, self._device = namespace, self._run.get("device", 0)
         self._measuring = measuring_parameters(self._notebook)
         self._claims: dict[str, Claim] = {}
+        self._decisions: dict[str, Decision] = {}
         self._wrong: dict[str, str] = {}
         self.live: bool = self._run["live"] if "live" in self._run else driver_installed()
 
@@ -54,7 +57,7 @@ class Lab:
             self._record = Record(name, card, notebook=place, fingerprint=current, parameters=parameters)
         else:
             card_name = self._run.get("card") or os.environ.get("LABKIT_CARD", "")
-            self._record = recorded(self._results, name, parameters, card_name)
+            self._record = recorded(results_to_read(self._results, name), name, parameters, card_name)
         self._stale = self._record.fingerprint != current
         #: The facts of the card that the numbers come from.
         self.card: dict[str, Any] = self._record.card
@@ -96,7 +99,7 @@ class Lab:
 
         Call it inside a step, so that a replay has the figures that the run had.
         """
-        for results in (self._results, project_root() / "results"):
+        for results in (self._results, project_root() / "results", shipped() / "results"):
             path = results / card_slug(self.card["gpu"]) / lab / RECORD
             if path.exists():
                 claims = Record.read(path).claims
@@ -160,7 +163,7 @@ class Lab:
         """
         low = high = None
         if isinstance(measured, Estimate):
-            note = note if measured.measurable else f"no measurable effect; {note}".strip("; ")
+            note = note if measured.measurable else f"{NO_EFFECT}; {note}".strip("; ")
             low, high = float(measured.low), float(measured.high)
             measured = measured.value
             clock = clock or "device"
@@ -187,11 +190,35 @@ class Lab:
         """A row that cannot be measured here. The gate excuses one that lacks only an `optional` package."""
         self._claims[id] = Claim(id, statement, withheld="unsupported", note=reason, optional=optional)
 
+    def decide(
+        self,
+        claim: str,
+        subject: str,
+        condition: str,
+        quantity: str,
+        *,
+        better: Better | None = None,
+        against: float | str | None = None,
+    ) -> None:
+        """End the lab with "`subject` helps `condition`: `quantity` is ...", or hurts, as the claim has it.
+
+        `against` is the figure that means no effect (0, or 1 for a ratio), or another claim's id.
+        The first decision is the one that the sentence for a design doc quotes.
+        """
+        if claim not in self._claims:
+            raise UsageError(f"Claim {claim} before deciding on it.")
+        row = self._claims[claim]
+        way: Any = better or row.better or ("higher" if row.withheld else None)
+        neutral = int(row.unit == "×") if against is None else _scalar(against)
+        decision = Decision(claim, subject, condition, quantity, way, neutral)
+        decision.figures(list(self._claims.values()))
+        self._decisions[claim] = decision
+
     def require(self, condition: bool, reason: str, *, headline: str) -> None:
         """End the lab with an `unsupported` headline unless `condition` holds."""
         if not condition:
             row = Claim(headline, self._notebook.title, headline=True, withheld="unsupported", note=reason)
-            self._claims = {headline: row}
+            self._claims, self._decisions = {headline: row}, {}
             self.finish()
             raise Unsupported(reason)
 
@@ -208,7 +235,7 @@ class Lab:
         display(HTML(f"{body}<small>{html.escape(self.provenance)}</small>"))
 
     def finish(self) -> None:
-        """Show the headline and the claims, and hand the record to the runner if there is one."""
+        """Show the headline, the claims and the decisions, and hand the record to the runner, if any."""
         claims = sorted(self._claims.values(), key=lambda claim: not claim.headline)
         if (count := sum(claim.headline for claim in claims)) != 1:
             raise LabkitError(
@@ -217,9 +244,11 @@ class Lab:
         if self._wrong:
             raise WrongResult(next(iter(self._wrong.values())))
         record = replace(self._record, claims=claims, analysis_parameters=self._parameters(measuring=False))
+        record.decisions = list(self._decisions.values())
         headline = f"{record.headline.statement}: {wording.reading(record.headline)}"
         display(HTML(f"<h3>{html.escape(headline)}</h3>"))
         self.show(pd.DataFrame(map(_shown, claims)))
+        display(HTML(_conclusion(record, ["stale"] * self._stale + record.flags)))
         if "outbox" in self._run:
             write_files(Path(self._run["outbox"]), record.files())
 
@@ -242,6 +271,12 @@ class Lab:
 def _scalar(value: Any) -> Any:
     value = value.item() if isinstance(value, np.generic) else value
     return ("yes" if value else "no") if isinstance(value, bool) else value
+
+
+def _conclusion(record: Record, caveats: list[str]) -> str:
+    items = "".join(f"<li>{html.escape(d.sentence(record.claims))}</li>" for d in record.decisions)
+    quote = f"<p>For a design doc:</p><blockquote>{html.escape(quotation(record, caveats))}</blockquote>"
+    return (f"<h3>The decision</h3><ul>{items}</ul>" if items else "") + quote
 
 
 def _shown(claim: Claim) -> dict[str, str]:

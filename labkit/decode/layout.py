@@ -100,7 +100,7 @@ def _layer(layout: Layout, weights: dict[str, NDArray[np.float16]], prefix: str)
     order = _rotating_together(c.rotary, head)
     rows = np.concatenate([order, head + order, 2 * head + np.arange(head)])
     qkv, qkv_bias = (_padded(a.reshape(c.heads, 3, c.head_size, -1), head, axis=2) for a in (qkv, qkv_bias))
-    # Where keys do not rotate, their bias adds the same to every score. Pythia's is large and costs precision.
+    # Where keys do not rotate, their bias adds the same to every score. Pythia's is large, and rounds badly.
     qkv_bias[:, 1, c.rotary :] = 0
     dense = _padded(dense.reshape(c.hidden, c.heads, c.head_size), head, axis=2)
     for h in range(c.heads):

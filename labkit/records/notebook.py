@@ -4,6 +4,7 @@ import ast
 import difflib
 import json
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -11,13 +12,7 @@ from typing import Any
 
 from labkit.errors import UsageError
 from labkit.records.parameters import Parameter, declared
-
-
-def project_root() -> Path:
-    """The nearest folder at or above this one that holds `labs/`, or else labkit's own checkout."""
-    here = Path.cwd()
-    candidates = (here, *here.parents, Path(__file__).parents[2])
-    return next((folder for folder in candidates if any(folder.glob("labs/*.ipynb"))), here)
+from labkit.records.places import labs_folder, shipped
 
 
 def suggestion(word: str, choices: list[str]) -> str:
@@ -49,6 +44,13 @@ class Notebook:
             raise UsageError(f"{self.path} is not a readable notebook ({error}).") from None
 
     @property
+    def is_guide(self) -> bool:
+        """A notebook to read, which records nothing: one of its cells is tagged `guide`."""
+        with suppress(UsageError):  # an unreadable lab is reported when it is run
+            return any("guide" in cell["tags"] for cell in self.cells)
+        return False
+
+    @property
     def title(self) -> str:
         headings = (re.search(r"^# (.+)", cell["text"], re.M) for cell in self.cells if not cell["code"])
         return next((heading[1] for heading in headings if heading), self.name)
@@ -78,7 +80,13 @@ def _parse(text: str) -> list[ast.stmt]:
 
 
 def labs_in(folder: Path) -> dict[str, Notebook]:
-    return {notebook.name: notebook for notebook in map(Notebook, sorted(folder.glob("[!.]*.ipynb")))}
+    notebooks = map(Notebook, sorted(folder.glob("[!.]*.ipynb")))
+    return {notebook.name: notebook for notebook in notebooks if not notebook.is_guide}
+
+
+def known_labs() -> dict[str, Notebook]:
+    """The shipped labs and the project's, which win where they share a name."""
+    return labs_in(shipped() / "labs") | labs_in(labs_folder())
 
 
 def find_lab(name_or_path: str) -> Notebook:
@@ -86,7 +94,7 @@ def find_lab(name_or_path: str) -> Notebook:
         if not Path(name_or_path).is_file():
             raise UsageError(f"There is no notebook at {name_or_path}.")
         return Notebook(Path(name_or_path).resolve())
-    labs = labs_in(project_root() / "labs")
+    labs = known_labs()
     for notebook in labs.values():
         if name_or_path in (notebook.name, notebook.path.stem):
             return notebook

@@ -14,8 +14,9 @@ import pandas as pd
 
 from labkit.errors import LabkitError, UsageError
 from labkit.records.claims import Claim
+from labkit.records.decisions import Decision
 
-FORMAT = 1
+FORMAT = 2
 RECORD = "record.json"
 _BUSY_SHARE = 0.02
 _DTYPES = ("bool", "int64", "uint64", "float64", "str")
@@ -48,6 +49,7 @@ class Record:
     claims: list[Claim] = field(default_factory=list)
     #: Each step's CSV text.
     samples: dict[str, str] = field(default_factory=dict, repr=False)
+    decisions: list[Decision] = field(default_factory=list)  # format 1 has none
 
     @property
     def headline(self) -> Claim:
@@ -101,7 +103,9 @@ class Record:
             data = json.loads(path.read_text(encoding="utf-8-sig"))
             if (version := data.pop("format")) > FORMAT:
                 raise LabkitError(f"{path} has format {version} and this labkit reads {FORMAT}: upgrade it.")
-            record = cls(**{**data, "claims": [Claim.from_json(claim) for claim in data["claims"]]})
+            data["claims"] = [Claim.from_json(claim) for claim in data["claims"]]
+            data["decisions"] = [Decision(**decision) for decision in data.get("decisions", [])]
+            record = cls(**data)
             record._check()
             for name, step in record.steps.items():
                 samples = path.with_name(f"{name}.csv")
@@ -124,6 +128,8 @@ class Record:
                     raise ValueError(f"{f.name} has the wrong type")
         if sum(claim.headline for claim in self.claims) != 1:
             raise ValueError("it needs exactly one headline")
+        for decision in self.decisions:
+            decision.outcome(self.claims)
         if not all(isinstance(text, str) for text in (self.card["gpu"], self.card["driver"], *self.flags)):
             raise ValueError("the card's name and driver must be text")
         if any(dtype not in _DTYPES for step in self.steps.values() for dtype in step["columns"].values()):

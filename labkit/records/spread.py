@@ -10,8 +10,9 @@ from typing import Any
 
 from labkit.errors import LabkitError, UsageError
 from labkit.records.folder import card_folders, latest, write_text, writing
-from labkit.records.record import FORMAT, DamagedRecord, Record
+from labkit.records.record import DamagedRecord, Record
 
+FORMAT = 1
 SPREAD = "spread.json"
 MIN_RUNS = 3
 

@@ -11,7 +11,8 @@ from labkit.records import wording
 from labkit.records.claims import Claim, verdict
 from labkit.records.fingerprint import is_stale
 from labkit.records.folder import CUSTOM, card_folders, latest, write_text, writing
-from labkit.records.notebook import Notebook, labs_in, project_root
+from labkit.records.notebook import Notebook, known_labs
+from labkit.records.places import project_root
 from labkit.records.record import Record
 
 COLUMNS = (
@@ -49,10 +50,9 @@ class Entry:
 def entry(card: str, record: Record, custom: bool = False) -> Entry:
     if record.failed:
         return Entry(card, record, stale=False)
-    root = project_root()
-    notebook = Notebook(root / record.notebook)
-    if not notebook.path.is_file():  # it may have been renumbered
-        notebook = labs_in(root / "labs").get(record.lab, notebook)
+    notebook = Notebook(project_root() / record.notebook)
+    if not notebook.path.is_file():  # it may have been renumbered, or be one that came with labkit
+        notebook = known_labs().get(record.lab, notebook)
     try:
         return Entry(
             card, record, is_stale(notebook, record.fingerprint, record.parameters if custom else {})

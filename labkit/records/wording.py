@@ -26,6 +26,11 @@ def reading(claim: Claim) -> str:
     return f"{value}{unit} ({low} to {high})"
 
 
+def quoted(claim: Claim) -> str:
+    """The same for a sentence that stands alone: `8.41 µs (95% interval 8.32 to 8.55)`."""
+    return re.sub(r" \(([-\d.,]+ to [-\d.,]+)\)$", r" (95% interval \1)", reading(claim))
+
+
 def documented(claim: Claim) -> str:
     if not claim.documented:
         return ""

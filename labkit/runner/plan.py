@@ -11,7 +11,8 @@ from typing import Any
 
 from labkit.errors import LabkitError, UsageError
 from labkit.records.fingerprint import measuring_parameters
-from labkit.records.notebook import Notebook, find_lab, labs_in, project_root, suggestion
+from labkit.records.notebook import Notebook, find_lab, labs_in, suggestion
+from labkit.records.places import labs_folder
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Job:
 
 def jobs(labs: Sequence[str], parameters: Sequence[Sequence[str]]) -> list[Job]:
     """A parameter goes to each chosen lab that declares it."""
-    folder = project_root() / "labs"
+    folder = labs_folder()
     notebooks = list(dict.fromkeys(map(find_lab, labs))) or list(labs_in(folder).values())
     if not notebooks:
         raise UsageError(f"There are no notebooks in {folder}.")

@@ -13,7 +13,7 @@ from typing import Any
 from labkit.errors import LabkitError
 from labkit.records import folder, table
 from labkit.records.folder import NotRecorded
-from labkit.records.notebook import project_root
+from labkit.records.places import project_root, results_to_read, shipped
 from labkit.records.record import RECORD, Record, card_slug, failure
 from labkit.runner.console import Progress, say
 from labkit.runner.execute import LabFailed, execute
@@ -45,11 +45,16 @@ class Run:
     def _refuse_unrecorded(self, jobs: list[Job]) -> None:
         for job in (job for job in jobs if job.overrides):
             try:
-                folder.recorded(self.results, job.notebook.name, job.measured_with, self.replayed_card)
+                folder.recorded(
+                    self._results_for(job), job.notebook.name, job.measured_with, self.replayed_card
+                )
             except NotRecorded:
                 raise
             except LabkitError:
                 continue  # becomes that lab's failed row
+
+    def _results_for(self, job: Job) -> Path:
+        return self.results if self.card else results_to_read(self.results, job.notebook.name)
 
     def _one(self, job: Job, scratch: Path) -> table.Entry:
         name, start = job.notebook.name, time.perf_counter()
@@ -65,11 +70,12 @@ class Run:
         return table.entry(card_slug(record.card["gpu"]), record, custom=bool(job.overrides))
 
     def _execute(self, job: Job, scratch: Path) -> Record:
-        notebook, outbox, root = job.notebook, scratch / job.notebook.name, project_root()
+        notebook, outbox = job.notebook, scratch / job.notebook.name
+        root = shipped() if notebook.path.is_relative_to(shipped() / "labs") else project_root()
         settings = {
             "live": self.card is not None,
             "device": self.device,
-            "results": str(self.results),
+            "results": str(self._results_for(job)),
             "card": self.replayed_card,
             "notebook": str(notebook.path),
             "place": str(

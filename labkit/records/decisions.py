@@ -1,0 +1,80 @@
+"""What a lab's figures mean for a design: helps, hurts or no measurable effect, and a sentence to quote."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from labkit.errors import UsageError
+from labkit.records import wording
+from labkit.records.claims import Better, Claim
+
+NO_EFFECT = "no measurable effect"
+_VERBS = {NO_EFFECT: f"has {NO_EFFECT}", "undecided": "could not be judged"}
+
+
+@dataclass(frozen=True)
+class Decision:
+    """Reads as "`subject` helps `condition`: `quantity` is 1.2×". The data gives the verb and figure."""
+
+    claim: str
+    subject: str
+    condition: str
+    quantity: str
+    better: Better
+    against: float | str = 0  # the figure that means no effect, or the id of a claim to compare with
+
+    def __post_init__(self) -> None:
+        if self.better not in ("lower", "higher"):
+            raise UsageError(f'A decision on {self.claim} needs better="lower" or better="higher".')
+        if not all(isinstance(text, str) for text in (self.subject, self.condition, self.quantity)):
+            raise UsageError(f"A decision on {self.claim} is worded in text.")
+
+    def figures(self, claims: Sequence[Claim]) -> list[Claim]:
+        """Its own claim, and then the one that it is compared with, if any."""
+        by_id = {claim.id: claim for claim in claims}
+        names = [name for name in (self.claim, self.against) if isinstance(name, str)]
+        for name in names:
+            if name not in by_id or by_id[name].is_behaviour:
+                raise UsageError(f"A decision needs an earlier claim with a number, and {name} is not one.")
+        return [by_id[name] for name in names]
+
+    def outcome(self, claims: Sequence[Claim]) -> str:
+        """`helps`, `hurts`, `no measurable effect`, or `undecided` where a figure is withheld."""
+        figures = self.figures(claims)
+        if any(claim.withheld for claim in figures):
+            return "undecided"
+        low, high = _span(figures[0])
+        floor, ceiling = _span(figures[1]) if len(figures) > 1 else (float(self.against),) * 2
+        inside_control = len(figures) == 1 and figures[0].note.startswith(NO_EFFECT)
+        if inside_control or (low <= ceiling and floor <= high):
+            return NO_EFFECT
+        return "helps" if (low > ceiling) == (self.better == "higher") else "hurts"
+
+    def clause(self, claims: Sequence[Claim]) -> str:
+        figures, outcome = self.figures(claims), self.outcome(claims)
+        opening = " ".join(filter(None, (self.subject, _VERBS.get(outcome, outcome), self.condition)))
+        if withheld := [claim for claim in figures if claim.withheld]:
+            return f"{opening}: {withheld[0].note or withheld[0].withheld}"
+        return f"{opening}: {self.quantity} is {', against '.join(map(wording.quoted, figures))}"
+
+    def sentence(self, claims: Sequence[Claim]) -> str:
+        clause = self.clause(claims)
+        return f"{clause[:1].upper()}{clause[1:]}."
+
+
+def _span(claim: Claim) -> tuple[float, float]:
+    value = float(claim.measured or 0)
+    return (value if claim.low is None else claim.low, value if claim.high is None else claim.high)
+
+
+def quotation(record: Any, caveats: Sequence[str] = ()) -> str:
+    """One sentence for a design doc, from a `Record`'s first decision, or else from its headline."""
+    claims, headline = record.claims, record.headline
+    if decided := [d for d in record.decisions if d.outcome(claims) != "undecided"]:
+        finding = decided[0].clause(claims)
+    elif headline.withheld:
+        finding = f"{record.lab} has no figure to quote ({headline.withheld}: {headline.note})"
+    else:
+        finding = f"“{headline.statement}” is {wording.quoted(headline)}"
+    about = [f"driver {record.card['driver']}"] * bool(record.card["driver"]) + [record.recorded_at[:10]]
+    return f"On the {record.card['gpu']} ({', '.join(filter(None, [*about, *caveats]))}), {finding}."

@@ -1,0 +1,1 @@
+"""The report, in HTML and Markdown. Nothing here touches CUDA."""
