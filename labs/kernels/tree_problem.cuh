@@ -23,7 +23,7 @@ struct Problem {
     __device__ unsigned length() const { return prefix + nodes; }
     __device__ unsigned rows() const { return nodes * heads; }
     __device__ const uint4* cache_row(unsigned position) const {
-        return position < prefix ? prefix_rows + size_t(position) * CHUNKS : node_rows + (position - prefix) * CHUNKS;
+        return (position < prefix ? prefix_rows : node_rows) + (position < prefix ? position : position - prefix) * CHUNKS;
     }
     __device__ const char* mask_of(unsigned row) const { return mask + size_t(min(row, rows() - 1) / heads) * mask_stride; }
     // Bit j: this row's node sees node j.

@@ -40,10 +40,10 @@ def open_lab(monkeypatch):
     monkeypatch.setenv("MPLBACKEND", "agg")
     monkeypatch.setattr("labkit.lab.display", lambda *_: None)
 
-    def run(name, verify=True):
+    def run(name, verify=True, until="lab.verify"):
         cells = json.loads(next(LABS.glob(f"*_{name}.ipynb")).read_text())["cells"]
         code = [s for c in cells if c["cell_type"] == "code" for s in ast.parse("".join(c["source"])).body]
-        last = max(i for i, statement in enumerate(code) if "lab.verify" in ast.unparse(statement))
+        last = max(i for i, statement in enumerate(code) if until in ast.unparse(statement))
         names, timed = {}, set()
         for statement in code[: last + 1]:
             text = ast.unparse(statement)

@@ -15,6 +15,8 @@ from labkit.measure import check_contracts
         "trie_mask",
         "timers",
         "handoff",
+        "hash_probe",
+        "tree_mask",
     ],
 )
 def test_a_labs_kernels_hold_their_contracts(open_lab, gpu, bands, monkeypatch, name):

@@ -135,7 +135,9 @@ __device__ inline void run_layers(const Weights& weights, Cache& cache, const Po
 extern "C" __global__ void __launch_bounds__(THREADS, 1)
 decode(const Weights* weights, Cache* cache, const Posted* posted, Post* post, volatile unsigned* outbox,
        const volatile unsigned* cancel) {
-    extern __shared__ uint4 memory[];
+    extern __shared__ uint4 dynamic[];
+    // The shuffle keeps the address in a register. In a cluster the compiler otherwise rebuilds it from a slow special register.
+    void* const memory = __cvta_shared_to_generic(__shfl_sync(~0u, shared_address(dynamic), 0));
     if (blockIdx.x < PARTS) {
         run_layers(*weights, *cache, *posted, *post, outbox, *reinterpret_cast<LayersMemory*>(memory));
     } else if (blockIdx.x == gridDim.x - 1) {

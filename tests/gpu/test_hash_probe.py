@@ -1,0 +1,58 @@
+"""The hash lab's hard cases, on the real kernels and on ones with a planted fault."""
+
+import shutil
+
+import numpy as np
+import pytest
+
+from labkit.errors import WrongResult
+from labkit.gpu import Source
+
+FAULTS = {
+    "ties in distance are left alone": (
+        "hash_table.cuh",
+        "place - hash_in(seen) < place - hash);",
+        "(place - hash_in(seen)) >> 24 < (place - hash) >> 24);",
+    ),
+    "an evicted entry is dropped": ("hash_table.cuh", "same ? EMPTY : evicted", "EMPTY"),
+    "a swap is not atomic": (
+        "hash_table.cuh",
+        "atomicCAS(my_slot(place), seen, carried) == seen",
+        "(*my_slot(place) = carried, true)",
+    ),
+}
+
+
+@pytest.fixture
+def lab(open_lab):
+    return open_lab("hash_probe", verify=False, until="lab.measure(hard)")
+
+
+def test_no_key_is_lost_or_doubled_in_the_hard_cases(lab, gpu):
+    table = lab["hard"](gpu)
+    assert not table[["lost or invented", "stored twice", "misplaced"]].any(axis=None)
+    assert set(table.loc[table["handed back"] > 0, "case"]) == {"twice too many"}
+
+
+@pytest.mark.unsanitized
+@pytest.mark.parametrize("fault", FAULTS)
+def test_the_hard_cases_catch_a_planted_fault(lab, gpu, tmp_path, fault):
+    name, right, wrong = FAULTS[fault]
+    folder = shutil.copytree(lab["table_kernels"].path.parent, tmp_path / "kernels")
+    text = (folder / name).read_text()
+    assert right in text
+    (folder / name).write_text(text.replace(right, wrong))
+    lab["table_kernels"] = Source.read(folder / "hash_kernels.cu")
+    with pytest.raises(WrongResult):
+        lab["hard"](gpu)
+
+
+def test_a_bucket_overflows_into_the_next_as_worked_by_hand(lab, gpu):
+    """Two buckets of 8. Nine keys want the second, so the last in order wraps round to the first."""
+    hashes = np.array([2**31 + 10 * i for i in (8, 3, 0, 7, 1, 6, 2, 5, 4)] + [5], np.uint32)
+    table = lab["Table"](gpu, "Robin Hood, 64 B", gpu.empty(16, np.uint64))
+    pairs = np.column_stack([lab["key_of"](hashes), np.arange(10, dtype=np.uint32)])
+    table.insert(gpu.array(pairs), gpu.empty(pairs.shape, np.uint32))()
+    first, second = (set(bucket) for bucket in (table.entries.get() >> 32).reshape(2, 8).tolist())
+    assert first == {5, 2**31 + 80, 2**32 - 1}
+    assert second == {2**31 + 10 * i for i in range(8)}
