@@ -34,18 +34,25 @@ __device__ void insert(Table<SLOTS, ROBIN_HOOD> table, const uint2* pairs, unsig
     if (counts && leader) report(counts, total, longest);
 }
 
+// A warp takes BATCH keys, so launch a block of 256 threads for every 8 × BATCH. The answers replace the keys in shared
+// memory and leave together, because DRAM loses time at each turn from reading to writing.
 // A lane that has its answer takes the warp's next key at once, so a long probe holds up no other.
+constexpr unsigned BATCH = 1024;
+
 template <unsigned SLOTS, bool ROBIN_HOOD>
 __device__ void find(Table<SLOTS, ROBIN_HOOD> table, const unsigned* keys, unsigned n, unsigned* values, unsigned missing, Counts* counts) {
-    const unsigned lane = threadIdx.x % 32, warps = gridDim.x * blockDim.x / 32, share = (n + warps - 1) / warps;
-    unsigned next = min((blockIdx.x * blockDim.x + threadIdx.x) / 32 * share, n);
-    const unsigned end = min(next + share, n);
-    unsigned i = 0, hashed = 0, place = 0, probes = 0, total = 0, longest = 0;
+    __shared__ unsigned batches[8][BATCH];
+    unsigned* const batch = batches[threadIdx.x / 32];
+    const unsigned lane = threadIdx.x % 32, first = min((8 * blockIdx.x + threadIdx.x / 32) * BATCH, n), end = min(BATCH, n - first);
+    for (unsigned i = lane; i < end; i += 32) batch[i] = keys[first + i];
+    __syncwarp();
+
+    unsigned next = 0, i = 0, hashed = 0, place = 0, probes = 0, total = 0, longest = 0;
     for (bool done = true;;) {
         const unsigned free_lanes = __ballot_sync(~0u, done);
         if (done) {
             i = next + __popc(free_lanes & ((1u << lane) - 1));
-            hashed = i < end ? hash(keys[i]) : RESERVED;
+            hashed = i < end ? hash(batch[i]) : RESERVED;
             place = table.home(hashed), probes = 0;
         }
         next = min(next + __popc(free_lanes), end);
@@ -55,9 +62,11 @@ __device__ void find(Table<SLOTS, ROBIN_HOOD> table, const unsigned* keys, unsig
         place = table.next(place), ++probes;
         // Linear probing never moves a key, so none lies further out than an insert goes.
         done = probed.found || probed.absent || place == table.home(hashed) || (!ROBIN_HOOD && probes >= table.limit);
-        if (done && i < end) values[i] = probed.found ? probed.value : missing;
+        if (done && i < end) batch[i] = probed.found ? probed.value : missing;
         if (hashed != RESERVED) ++total, longest = max(longest, probes);
     }
+    __syncwarp();
+    for (unsigned i = lane; i < end; i += 32) values[first + i] = batch[i];
     if (counts) report(counts, total, longest);
 }
 

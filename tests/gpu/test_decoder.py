@@ -88,15 +88,18 @@ def test_a_request_stops_at_its_end_token_or_its_cap(decoder):
     assert decoder.generate(prompt[:1], 3, end_tokens=()).tokens == greedy(prompt[:1], 3)
 
 
-def test_a_new_trie_needs_no_rebuild(decoder):
-    rng, ends = np.random.default_rng(1), (0, 319)
+@pytest.mark.parametrize("ends", [(0, 319), (319,)])
+def test_a_new_trie_needs_no_rebuild(decoder, ends):
+    rng = np.random.default_rng(1)
     wide = {tuple(rng.integers(1, 319, rng.integers(1, 4)).tolist()) for _ in range(4000)}
     for names in ({(5, 6, 7)}, wide, {(9,), (9, 8), (9, 8, 7), (4, 4)}, wide):
         trie = Trie.build(names, ends, 320)
         for seed in range(3):
             reply = decoder.generate(ids(4, seed), 9, trie=trie)
             assert (reply.tokens, reply.reason) == (greedy(ids(4, seed), 9, names, ends), "end")
-    assert decoder.generate(ids(4), 2, trie=Trie.build([(5, 6, 7)], ends, 320)).reason == "cap"
+    for cap, reason in [(2, "cap"), (3, "cap"), (4, "end")]:
+        reply = decoder.generate(ids(4), cap, trie=Trie.build([(5, 6, 7)], ends, 320))
+        assert (len(reply.tokens), reply.reason) == (cap, reason)
     assert decoder.generate(ids(4), 3, end_tokens=()).tokens == greedy(ids(4), 3)
 
 

@@ -99,6 +99,12 @@ __device__ inline Progress advance(const Request& request, const unsigned* promp
         for (const uint4 end : request.end_tokens)
             if ((t == end.x) | (t == end.y) | (t == end.z) | (t == end.w)) next.status = ENDED;
     }
-    if (outbox) outbox[next.position - request.prompt_length] = next.status << 28 | (next.token + 1);
+    const auto tell = [&] { if (outbox) outbox[next.position - request.prompt_length] = next.status << 28 | (next.token + 1); };
+    tell();
+    // Where a name cannot go on and there is one end token, the model has nothing to decide, so no step is run for it.
+    if (request.trie && next.status == RUNNING && request.trie->end_token[1] == NO_TOKEN && !Choices(*request.trie, next.node).children) {
+        next = {next.position + 1, request.trie->end_token[0], FINISHED, ENDED};
+        tell();
+    }
     return next;
 }
