@@ -6,7 +6,8 @@ import sys
 import pytest
 
 from labkit.records import folder
-from tests.conftest import hands_over, make_record, snapshot
+from tests.conftest import CARD, hands_over, make_record, read_rows, snapshot
+from tests.pictures import png
 
 pytestmark = pytest.mark.usefixtures("live")
 
@@ -47,3 +48,20 @@ def test_custom_parameters_reach_the_notebook_typed_and_never_replace_the_defaul
     assert project.headlines(custom)["demo"]["measured"] == "2" and custom.name in out
     labkit("report")
     assert project.headlines()["demo"]["measured"] == "1"
+
+
+def test_a_run_stores_its_key_figure_and_keeps_the_record_of_another_driver(project, labkit, monkeypatch):
+    folder.store(project.results, make_record(1.0, card={**CARD, "driver": "570.9"}))
+    draw = f"import IPython.display as d; d.display(d.Image({png('red')!r}))"
+    project.lab("demo", draw, hands_over(make_record(2.0)))
+    figure = project.results / "test-100/demo/figure.png"
+
+    code, out, _ = labkit("run")
+
+    assert code == 0 and figure.read_bytes() == png("red")
+    assert "`labkit compare results/test-100-driver-570.9 results/test-100`" in out
+    rows = read_rows(project.results / "results.csv")
+    assert [(row["driver"], row["measured"]) for row in rows] == [("580.1", "2"), ("570.9", "1")]
+    monkeypatch.setenv("LABKIT_NO_FIGURES", "1")
+    code, out, _ = labkit("run")
+    assert code == 0 and "compare" not in out and not figure.exists()

@@ -4,6 +4,7 @@ import fcntl
 import hashlib
 import json
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -12,18 +13,21 @@ from pathlib import Path
 from typing import Any
 
 from labkit.errors import LabkitError, UsageError
+from labkit.records.figure import FIGURE
 from labkit.records.record import RECORD, Record, card_slug, failure
+from labkit.records.spread_file import SPREAD, read_spread, spread_text
 
 FAILURE = "failure.json"
 CUSTOM = "custom"
+_DRIVER = "-driver-"
 
 
-def write_text(path: Path, text: str) -> None:
+def write_text(path: Path, text: str | bytes) -> None:
     """Readers see the old file or the new one, never a part."""
     draft = path.with_name(f".{path.name}.{os.getpid()}")
     try:
-        with draft.open("w", encoding="utf-8", newline="") as file:
-            file.write(text)
+        with draft.open("wb") as file:
+            file.write(text.encode() if isinstance(text, str) else text)
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)
@@ -31,7 +35,7 @@ def write_text(path: Path, text: str) -> None:
         draft.unlink(missing_ok=True)
 
 
-def write_files(folder: Path, files: Mapping[str, str]) -> None:
+def write_files(folder: Path, files: Mapping[str, str | bytes]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for name, text in files.items():
         write_text(folder / name, text)
@@ -63,27 +67,78 @@ def custom_folder(results: Path, lab: str, overrides: Mapping[str, Any]) -> Path
     return results / CUSTOM / f"{lab}-{digest}"
 
 
-def store(results: Path, record: Record) -> Path:
-    """Replace the card's record of this lab. A failure is kept beside the last good record instead."""
+def store(results: Path, record: Record, figure: bytes = b"") -> Path:
+    """Replace the card's record of this lab. A failure is kept beside the last good record instead.
+
+    A good record from another driver is first copied to its `refuge`, so a crash leaves it in one or both.
+    """
     folder = results / card_slug(record.card["gpu"]) / record.lab
-    draft, earlier = folder.with_name(f".{folder.name}.new"), _set_aside(folder)
     with writing(results):
-        if earlier.exists() and not folder.exists():
-            earlier.rename(folder)
-        for leftover in (draft, earlier):
-            shutil.rmtree(leftover, ignore_errors=True)
+        _recover(folder)
         if record.failed:
             write_files(folder, {FAILURE: record.files()[RECORD]})
             return folder
-        try:
-            write_files(draft, record.files())
-            if folder.exists():
-                folder.rename(earlier)
-            draft.rename(folder)
-        finally:
-            shutil.rmtree(draft, ignore_errors=True)
-        shutil.rmtree(earlier, ignore_errors=True)
+        if card := refuge(results, record):
+            _keep(folder, card / record.lab)
+        _replace(folder, {**record.files(), **({FIGURE: figure} if figure else {})})
     return folder
+
+
+def refuge(results: Path, record: Record) -> Path | None:
+    """`<card>-driver-<version>`, if storing `record` would displace a good record of another driver."""
+    card = results / card_slug(record.card["gpu"])
+    if record.failed or not (folder := lab_folders(card).get(record.lab)):
+        return None
+    try:
+        driver = Record.read(folder / RECORD).card["driver"]
+    except LabkitError:
+        return None
+    version = re.sub(r"[^a-z0-9.]+", "-", driver.lower()) or "unknown"
+    return None if driver == record.card["driver"] else card.with_name(f"{card.name}{_DRIVER}{version}")
+
+
+def current_name(card: str) -> str:
+    """`h200` for `h200-driver-580.95`, and for `h200`."""
+    return card.partition(_DRIVER)[0]
+
+
+def is_earlier_driver(card: Path) -> bool:
+    return _DRIVER in card.name and card.with_name(current_name(card.name) or card.name).is_dir()
+
+
+def _keep(folder: Path, copy: Path) -> None:
+    files = (path for path in folder.glob("[!.]*") if path.is_file() and path.name != FAILURE)
+    _recover(copy)
+    _replace(copy, {path.name: path.read_bytes() for path in files})
+    try:
+        figures, kept = read_spread(folder.parent).get(folder.name), read_spread(copy.parent)
+    except LabkitError:  # the gate reports a damaged spread; it must not cost a run its record
+        return
+    if figures:
+        write_text(copy.parent / SPREAD, spread_text({**kept, folder.name: figures}))
+
+
+def _recover(folder: Path) -> None:
+    """Undo whatever a crash in `_replace` left."""
+    if _set_aside(folder).exists() and not folder.exists():
+        _set_aside(folder).rename(folder)
+    for leftover in (_draft(folder), _set_aside(folder)):
+        shutil.rmtree(leftover, ignore_errors=True)
+
+
+def _replace(folder: Path, files: Mapping[str, str | bytes]) -> None:
+    try:
+        write_files(_draft(folder), files)
+        if folder.exists():
+            folder.rename(_set_aside(folder))
+        _draft(folder).rename(folder)
+    finally:
+        shutil.rmtree(_draft(folder), ignore_errors=True)
+    shutil.rmtree(_set_aside(folder), ignore_errors=True)
+
+
+def _draft(folder: Path) -> Path:
+    return folder.with_name(f".{folder.name}.new")
 
 
 def _set_aside(folder: Path) -> Path:
@@ -124,7 +179,8 @@ def latest(card: Path) -> dict[str, Record]:
 def recorded(results: Path, lab: str, parameters: Mapping[str, Any], card: str = "") -> Record:
     """A good record to replay that was measured with exactly `parameters`, on the first card that has one."""
     folders = [results, *sorted((results / CUSTOM).glob(f"{lab}-*"))]
-    cards = [path for folder in folders for path in card_folders(folder) if card.lower() in path.name]
+    cards = [path for folder in folders for path in card_folders(folder) if card.lower() in path.name.lower()]
+    cards.sort(key=lambda path: (is_earlier_driver(path), path.name.lower() != card.lower()))
     paths = [labs[lab] / RECORD for labs in map(lab_folders, cards) if lab in labs]
     others = []
     for record in (Record.read(path) for path in paths if path.exists()):

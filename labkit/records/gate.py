@@ -7,7 +7,7 @@ from pathlib import Path
 
 from labkit.errors import LabkitError, UsageError
 from labkit.records.claims import Claim, verdict
-from labkit.records.folder import card_folders, lab_folders, latest
+from labkit.records.folder import card_folders, is_earlier_driver, lab_folders, latest
 from labkit.records.record import RECORD, Record
 from labkit.records.spread import MIN_RUNS, Spread, spread_of
 
@@ -76,7 +76,11 @@ def _pairs(
     for fresh in new:
         namesakes = [card for card in old if card.name == fresh.name]
         models = [card for card in old if _gpu(old[card]) == _gpu(new[fresh])]
-        yield from ((card, fresh) for card in namesakes or models or old)
+        others = models or list(old)
+        # A folder kept from an earlier driver is history: it is compared only where it is named.
+        current = [card for card in others if not is_earlier_driver(card)]
+        if namesakes or len(new) == 1 or not is_earlier_driver(fresh):
+            yield from ((card, fresh) for card in namesakes or current or others)
 
 
 def _lab(

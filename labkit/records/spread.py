@@ -1,6 +1,5 @@
 """How far each figure moves between runs of the same code: `<card>/spread.json`."""
 
-import json
 import math
 import statistics
 from collections.abc import Sequence
@@ -8,29 +7,30 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from labkit.errors import LabkitError, UsageError
-from labkit.records.folder import card_folders, latest, write_text, writing
+from labkit.errors import UsageError
+from labkit.records.folder import card_folders, is_earlier_driver, latest, write_text, writing
 from labkit.records.record import DamagedRecord, Record
+from labkit.records.spread_file import SPREAD, read_spread, spread_text
 
-FORMAT = 1
-SPREAD = "spread.json"
 MIN_RUNS = 3
 
 
 def record_spread(results: Path, reruns: Sequence[Path]) -> dict[Path, dict[str, Any]]:
     """Keep the varying figures of each record in `results` and of its reruns."""
-    others = [
-        r for folder in reruns for card in card_folders(folder) or [folder] for r in latest(card).values()
-    ]
+    cards = [card for folder in reruns for card in card_folders(folder) or [folder]]
+    current = [card for card in cards if card in reruns or not is_earlier_driver(card)]
+    others = [record for card in current for record in latest(card).values()]
     written = {}
     for card in card_folders(results):
         records = latest(card)
-        fresh = {lab: _figures(record, others) for lab, record in records.items()}
+        # Runs under a later driver must not replace the spread that an earlier one was kept with.
+        drivers = {record.card["driver"] for record in records.values()}
+        fitting = [r for r in others if r.card["driver"] in drivers or not is_earlier_driver(card)]
+        fresh = {lab: _figures(record, fitting) for lab, record in records.items()}
         if labs := {lab: figures for lab, figures in fresh.items() if len(figures["runs"]) >= MIN_RUNS}:
-            kept = {lab: figures for lab, figures in _read(card).items() if lab in records}
-            text = json.dumps({"format": FORMAT, "labs": {**kept, **labs}}, indent=1)
+            kept = {lab: figures for lab, figures in read_spread(card).items() if lab in records}
             with writing(results):
-                write_text(card / SPREAD, text + "\n")
+                write_text(card / SPREAD, spread_text(kept | labs))
             written[card / SPREAD] = labs
     if not written:
         raise UsageError(
@@ -66,7 +66,7 @@ class Spread:
 
 def spread_of(card: Path, record: Record) -> Spread:
     """Empty unless it was measured for this very code."""
-    figures = _read(card).get(record.lab, {})
+    figures = read_spread(card).get(record.lab, {})
     try:
         if figures.get("fingerprint") != record.fingerprint:
             return Spread()
@@ -87,17 +87,3 @@ def _pooled(figures: dict[str, Any], groups: list[Any]) -> dict[str, float]:
                 sum(len(part) * statistics.pvariance(part) for part in parts) / freedom
             )
     return deviations
-
-
-def _read(card: Path) -> dict[str, Any]:
-    if not (path := card / SPREAD).exists():
-        return {}
-    try:
-        data = json.loads(path.read_text(encoding="utf-8-sig"))
-        if data["format"] > FORMAT:
-            raise LabkitError(
-                f"{path} has format {data['format']} and this labkit reads {FORMAT}: upgrade it."
-            )
-        return dict(data["labs"])
-    except (ValueError, KeyError, TypeError) as error:
-        raise DamagedRecord(path, repr(error)) from None

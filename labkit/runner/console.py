@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Self
 
 from rich import box, progress
@@ -15,6 +16,10 @@ from labkit.records.wording import reading
 
 def say(text: str) -> None:
     print(text, flush=True)
+
+
+def shown(path: Path) -> Path:
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
 
 
 def print_table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

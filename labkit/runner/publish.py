@@ -1,12 +1,12 @@
 """Copying a run's outputs into the notebooks in `labs/`, without what changes from run to run."""
 
 import ast
-import base64
 import json
 from pathlib import Path
 from typing import Any
 
 from labkit.errors import LabkitError, UsageError
+from labkit.records.figure import pictures
 from labkit.records.folder import write_text, writing
 from labkit.records.notebook import Notebook, labs_in
 from labkit.records.record import RECORD
@@ -33,21 +33,10 @@ def publish(run: Path, labs: Path) -> list[Path]:
     with writing(labs):
         for path, text in texts.items():
             write_text(path, text)
-            if picture := _tagged_figure(json.loads(text)):
+            if shown := pictures(json.loads(text)["cells"], "docs-figure"):  # the README shows it
                 (labs.parent / "docs").mkdir(exist_ok=True)
-                (labs.parent / "docs" / f"{Notebook(path).name}.png").write_bytes(picture)
+                (labs.parent / "docs" / f"{Notebook(path).name}.png").write_bytes(shown[0])
     return list(texts)
-
-
-def _tagged_figure(document: dict[str, Any]) -> bytes:
-    """The figure of the cell tagged `docs-figure`, which the README shows."""
-    cells = [cell for cell in _code_cells(document) if "docs-figure" in cell["metadata"].get("tags", [])]
-    return base64.b64decode(next(iter(_pictures(cells)), ""))
-
-
-def _pictures(cells: list[dict[str, Any]]) -> list[str]:
-    shown = (output.get("data", {}) for cell in cells for output in cell["outputs"])
-    return ["".join(data["image/png"]) for data in shown if "image/png" in data]
 
 
 def _with_outputs(target: Notebook, executed: Notebook) -> str:
@@ -56,7 +45,7 @@ def _with_outputs(target: Notebook, executed: Notebook) -> str:
     if _code(target) != _code(executed):
         raise UsageError(f"The code of {target.path.name} has changed since that run: run it again.")
     document, ran = (json.loads(n.path.read_text(encoding="utf-8")) for n in (target, executed))
-    if _pictures(_code_cells(document)) and not _pictures(_code_cells(ran)):
+    if pictures(document["cells"]) and not pictures(ran["cells"]):
         raise UsageError(f"That run of {target.name} drew no figures, as in `make check`: name another run.")
     for count, (cell, done) in enumerate(zip(_code_cells(document), _code_cells(ran), strict=True), 1):
         # Libraries' warnings carry paths of the machine that ran them.

@@ -12,10 +12,12 @@ from typing import Any
 
 from labkit.errors import LabkitError
 from labkit.records import folder, table
+from labkit.records.figure import key_figure
 from labkit.records.folder import NotRecorded
 from labkit.records.places import project_root, results_to_read, shipped
 from labkit.records.record import RECORD, Record, card_slug, failure
 from labkit.runner.console import Progress, say
+from labkit.runner.console import shown as shown
 from labkit.runner.execute import LabFailed, execute
 from labkit.runner.plan import Job
 
@@ -97,8 +99,16 @@ class Run:
             if job.overrides
             else self.results
         )
+        undrawn = record.failed or os.environ.get("LABKIT_NO_FIGURES")
+        figure = b"" if undrawn else key_figure(scratch / job.notebook.path.name)
         try:
-            folder.store(results, record)
+            refuge = folder.refuge(results, record)
+            card = folder.store(results, record, figure).parent
+            if refuge:
+                say(
+                    f"{record.lab}: the record of the earlier driver is kept; "
+                    f"see `labkit compare {shown(refuge)} {shown(card)}`"
+                )
             table.rebuild(results)
         except LabkitError as error:
             kept = f" This run's record is in {shown(scratch / record.lab)}." if record.steps else ""
@@ -118,10 +128,6 @@ def new_run_folder() -> Path:
             path = path.with_name(path.name + "+")
         path.mkdir()
     return path
-
-
-def shown(path: Path) -> Path:
-    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
 
 
 @contextmanager
