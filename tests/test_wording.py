@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from labkit.records import wording
@@ -17,7 +17,12 @@ from tests.conftest import make_claim
         (8.41234, "µs", (8.3219, 8.5481), "8.41 µs (8.32 to 8.55)"),
         (7.3123, "×", (6.1, 8.4), "7.3× (6.1 to 8.4)"),
         (-0.0001, "µs", (-0.05, 0.05), "0.00 µs (-0.05 to 0.05)"),
-        (12345.6, "ns", (12000, 13000), "12,346 ns (12,000 to 13,000)"),
+        (12345.6, "ns", (12000, 13000), "12,300 ns (12,000 to 13,000)"),
+        (1234567.2, "ns", (1234565.9, 1234569.3), "1,234,567 ns (1,234,566 to 1,234,569)"),
+        (1.1, "µs", (0.04, 2.1), "1.10 µs (0.04 to 2.10)"),
+        (0.9, "×", (0.6, 0.98), "0.90× (0.60 to 0.98)"),
+        (0.4, "%", (0.0, 0.7), "0.4% (0.0 to 0.7)"),
+        (0.3, "µs", (0.3, 0.1 + 0.2), "0.3 µs"),
         (62.5, "%", (None, None), "62.5%"),
         (65536, "bytes", (None, None), "65,536 bytes"),
         (0, "", (0, 0), "0"),
@@ -31,10 +36,11 @@ def test_readings(measured, unit, interval, expected):
 @settings(derandomize=True, deadline=None)
 @given(st.floats(-1e6, 1e6), st.floats(1e-6, 1e3), st.floats(1e-6, 1e3))
 def test_rounding_moves_a_reading_by_much_less_than_its_interval(value, below, above):
+    assume(below + above > abs(value) / 1e8)  # any narrower is rounding error, and is not shown
     numbers = value, value - below, value + above
     text = wording.reading(make_claim(value, low=numbers[1], high=numbers[2])).replace(",", "")
     shown = [float(number) for number in re.findall(r"-?[\d.]+", text)]
-    assert shown == pytest.approx(numbers, abs=max(below + above, abs(value) / 1000) / 5)
+    assert shown == pytest.approx(numbers, abs=(below + above) / 5)
 
 
 def test_a_documented_bound_says_which_way_it_points():

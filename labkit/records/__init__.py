@@ -1,5 +1,6 @@
 """Claims and verdicts, the results folder and the gate. Nothing here touches CUDA."""
 
 from labkit.records.claims import Documented, Prior
+from labkit.records.loader import load_results
 
-__all__ = ["Documented", "Prior"]
+__all__ = ["Documented", "Prior", "load_results"]

@@ -1,4 +1,4 @@
-"""`results.csv` and the headline table, both rebuilt from the records."""
+"""`results.csv`, its twin for spreadsheets and the headline table, all rebuilt from the records."""
 
 import csv
 import io
@@ -6,31 +6,18 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from labkit.errors import UsageError
 from labkit.records import wording
 from labkit.records.claims import Claim, verdict
-from labkit.records.fingerprint import is_stale
-from labkit.records.folder import CUSTOM, card_folders, latest, write_text, writing
-from labkit.records.notebook import Notebook, known_labs
-from labkit.records.places import project_root
-from labkit.records.record import Record
+from labkit.records.folder import CUSTOM, card_folders, current_name, latest, write_text, writing
+from labkit.records.record import Record, card_slug
+from labkit.records.staleness import stale
+from labkit.records.workbook import as_workbook
 
 COLUMNS = (
     *("lab", "claim", "headline", "statement", "unit", "documented", "documented_as", "source"),
     *("prior", "prior_source", "driver_reported", "measured", "ci_low", "ci_high", "verdict"),
-    *(
-        "gpu",
-        "driver",
-        "recorded_at",
-        "stale",
-        "note",
-        "flags",
-        "method",
-        "clock",
-        "better",
-        "tolerance",
-        "card",
-    ),
+    *("gpu", "driver", "recorded_at", "stale"),
+    *("note", "flags", "method", "clock", "better", "tolerance", "card"),
 )
 
 
@@ -48,17 +35,7 @@ class Entry:
 
 
 def entry(card: str, record: Record, custom: bool = False) -> Entry:
-    if record.failed:
-        return Entry(card, record, stale=False)
-    notebook = Notebook(project_root() / record.notebook)
-    if not notebook.path.is_file():  # it may have been renumbered, or be one that came with labkit
-        notebook = known_labs().get(record.lab, notebook)
-    try:
-        return Entry(
-            card, record, is_stale(notebook, record.fingerprint, record.parameters if custom else {})
-        )
-    except UsageError:  # without its notebook, nothing vouches for a record
-        return Entry(card, record, stale=True)
+    return Entry(card, record, not record.failed and stale(record, record.parameters if custom else {}))
 
 
 def entries(results: Path) -> list[Entry]:
@@ -72,6 +49,8 @@ def rebuild(results: Path) -> list[Entry]:
         found = entries(results)
         headlines = headline_markdown(found)
         write_text(results / "results.csv", as_csv(found))
+        # Excel needs a byte-order mark to read µ from a CSV file, and that would rename the column `lab`.
+        write_text(results / "results.xlsx", as_workbook(COLUMNS, _rows(found)))
         write_text(results / "README.md", _INTRODUCTION + headlines)
         if results.name == "results":
             _quote_in(results.parent / "README.md", headlines)
@@ -91,8 +70,12 @@ def as_csv(found: Iterable[Entry]) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(COLUMNS)
-    writer.writerows(map(_cell, _row(e, claim)) for e in found for claim in e.record.claims)
+    writer.writerows(map(_cell, row) for row in _rows(found))
     return text.getvalue()
+
+
+def _rows(found: Iterable[Entry]) -> list[list[object]]:
+    return [_row(e, claim) for e in found for claim in e.record.claims]
 
 
 def _row(e: Entry, claim: Claim) -> list[object]:
@@ -131,7 +114,9 @@ HEADLINE_COLUMNS = ("Lab", "Headline", "Card", "Measured", "Documented", "Verdic
 
 def headline_row(e: Entry) -> tuple[str, ...]:
     record, claim = e.record, e.record.headline
-    about = filter(None, (record.card["gpu"], record.card["driver"], record.recorded_at[:10]))
+    renamed = current_name(e.card) not in (card_slug(record.card["gpu"]), record.card["gpu"])
+    place = f"in {e.card}/" * renamed  # two machines may have the same card and driver
+    about = filter(None, (record.card["gpu"], record.card["driver"], record.recorded_at[:10], place))
     stated = wording.documented_as(claim) or "–"
     outcome = "; ".join(filter(None, [verdict(claim), *e.caveats, claim.note if claim.withheld else ""]))
     return (

@@ -5,6 +5,9 @@ import re
 
 from labkit.records.claims import Claim
 
+# Text that already starts with the guard gets another, so that taking one off is always right.
+_FORMULA = re.compile(r"'*\s*[-=+@]")
+
 
 def number(value: float | str | None) -> str:
     if value is None or isinstance(value, str):
@@ -14,16 +17,31 @@ def number(value: float | str | None) -> str:
 
 def reading(claim: Claim) -> str:
     """`8.41 µs (8.32 to 8.55)`, with no more digits than the interval supports."""
-    if claim.measured is None or isinstance(claim.measured, str):
-        return claim.measured or "–"
-    unit = claim.unit if claim.unit in ("", "%", "×") else f" {claim.unit}"
-    if claim.low is None or claim.high is None or claim.low == claim.high:
-        exact = claim.measured == int(claim.measured) or abs(claim.measured) >= 1000
-        return f"{claim.measured:,.0f}{unit}" if exact else f"{claim.measured:.4g}{unit}"
-    width = max(claim.high - claim.low, abs(claim.measured) / 1000)
-    digits = max(0, -math.floor(math.log10(width / 3)))
-    value, low, high = (f"{n:z,.{digits}f}" for n in (claim.measured, claim.low, claim.high))
-    return f"{value}{unit} ({low} to {high})"
+    value, interval = value_and_interval(claim)
+    return f"{value} ({interval})" if interval else value
+
+
+def value_and_interval(claim: Claim) -> tuple[str, str]:
+    """`8.41 µs` and `8.32 to 8.55`."""
+    value, low, high = claim.measured, claim.low, claim.high
+    if value is None or isinstance(value, str):
+        return value or "–", ""
+    if low is None or high is None or math.isclose(low, high, abs_tol=1e-12):
+        exact = value == int(value) or abs(value) >= 1000
+        return with_unit(f"{value:z,.0f}" if exact else f"{value:.4g}", claim.unit), ""
+    digits = -math.floor(math.log10(abs(high - low) / 3))
+    # An interval that clears "no effect" must not be rounded onto it.
+    neutral = int(claim.unit == "×")
+    while not low <= neutral <= high and round(low, digits) <= neutral <= round(high, digits):
+        if math.isclose(low, neutral, abs_tol=1e-12) or math.isclose(high, neutral, abs_tol=1e-12):
+            break
+        digits += 1
+    shown = [f"{round(n, digits):z,.{max(digits, 0)}f}" for n in (value, low, high)]
+    return with_unit(shown[0], claim.unit), f"{shown[1]} to {shown[2]}"
+
+
+def with_unit(figure: str, unit: str) -> str:
+    return figure + (unit if unit in ("", "%", "×") else f" {unit}")
 
 
 def quoted(claim: Claim) -> str:
@@ -50,4 +68,8 @@ def markdown(text: str) -> str:
 
 def spreadsheet(text: str) -> str:
     """Text that a spreadsheet will not run as a formula."""
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+    return f"'{text}" if _FORMULA.match(text) else text
+
+
+def from_spreadsheet(text: str) -> str:
+    return text.removeprefix("'") if _FORMULA.match(text) else text

@@ -1,0 +1,99 @@
+"""`load_results` gives back what was recorded, and `results.xlsx` holds the same."""
+
+import csv
+import math
+import subprocess
+import sys
+import zipfile
+from xml.etree import ElementTree
+
+import pandas as pd
+import pytest
+
+from labkit.errors import UsageError
+from labkit.records import Documented, folder, load_results, table
+from labkit.records.record import failure
+from tests.conftest import CARD, make_claim, make_record
+
+WORDS = ["=1+1", "'=x", "'tis", "-1", "nan", "NA", 'µs, "a"\nb <&>']
+
+
+@pytest.fixture
+def results(project):
+    bound = Documented(-2, "hint", "Guide", 0.5, "at least")
+    claims = [make_claim(-0.25, low=-0.5, high=1.5e-9, documented=bound, driver_reported=3)]
+    claims += [make_claim(word, f"c{n}", statement=word, headline=False) for n, word in enumerate(WORDS)]
+    folder.store(project.results, make_record(*claims, card={**CARD, "driver": "580.10"}))
+    folder.store(project.results, failure("lost", CARD, "it hung"))
+    (project.results / "test-100/lost/failure.json").write_text("{")  # a row with no time
+    table.rebuild(project.results)
+    return project.results
+
+
+def test_every_column_has_its_type_and_words_come_back_as_they_were(results):
+    rows = load_results()
+    first = rows.iloc[0]
+    assert (first.measured, first.ci_low, first.ci_high, first.driver_reported) == (-0.25, -0.5, 1.5e-9, 3)
+    assert (first.measured_text, first.documented_text, first.driver) == ("", "at least -2", "580.10")
+    assert first.recorded_at == pd.Timestamp(2026, 1, 2, 3, 4, 5, tz="UTC") and math.isnan(first.documented)
+    assert rows.measured_text[1:-1].tolist() == rows.statement[1:-1].tolist() == WORDS
+    assert rows.measured[1:].isna().all() and pd.isna(rows.recorded_at.iloc[-1])
+    assert rows[rows.headline].lab.tolist() == ["demo", "lost"] and rows.stale.dtype == bool
+    for path in (results, str(results / "results.csv")):
+        pd.testing.assert_frame_equal(load_results(path), rows)
+
+
+@pytest.mark.parametrize(("delimiter", "point"), [(",", "."), (";", ","), (";", "."), ("\t", ".")])
+def test_a_file_that_a_spreadsheet_has_saved_reads_the_same(results, delimiter, point):
+    with (results / "results.csv").open(encoding="utf-8", newline="") as file:
+        rows = list(csv.reader(file))
+    changes = {"true": "TRUE", "false": "FALSE", "1.5e-09": f"1{point}50E-09"}
+    changes |= {number: number.replace(".", point) for number in ("-0.25", "-0.5", "0.5")}
+    with (results / "saved.csv").open("w", encoding="utf-8-sig", newline="") as file:
+        saved = [["My results"], *([changes.get(cell, cell) for cell in row] for row in rows), [""] * 26]
+        csv.writer(file, delimiter=delimiter).writerows(saved)
+    pd.testing.assert_frame_equal(load_results(results / "saved.csv"), load_results(results))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        (b"-0.25", b'"1,234"', "line 2: measured is '1,234'"),
+        (b"-0.5", b"low", "line 2: ci_low is 'low'"),
+        (b"true", b"maybe", "headline is 'maybe'"),
+        (b"2026-01-02T03:04:05Z", b"01/02/2026", "recorded_at is '01/02/2026'"),
+        ("µ".encode(), b"\xb5", "CSV UTF-8"),
+        (b"lab,claim", b"a,b", "not a table of results"),
+        (b"-0.25,", b"", "line 2: 25 cells"),
+    ],
+)
+def test_what_cannot_be_read_is_named(results, old, new, cause):
+    path = results / "results.csv"
+    path.write_bytes(path.read_bytes().replace(old, new))
+    with pytest.raises(UsageError, match=cause):
+        load_results(path)
+
+
+def test_a_folder_without_a_table_names_the_remedy(tmp_path):
+    with pytest.raises(UsageError, match="labkit report"):
+        load_results(tmp_path)
+
+
+def test_the_import_leaves_pandas_alone():
+    code = "import sys; from labkit.records import load_results; sys.exit('pandas' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_the_workbook_has_typed_cells_and_no_formula(results):
+    with zipfile.ZipFile(results / "results.xlsx") as archive:
+        parts = {name: ElementTree.fromstring(archive.read(name)) for name in archive.namelist()}
+    sheet = parts["xl/worksheets/sheet1.xml"]
+    header, *cells = [[(c.get("t"), "".join(c.itertext())) for c in r] for r in sheet.iterfind(".//{*}row")]
+    rows = [dict(zip((text for _, text in header), row, strict=True)) for row in cells]
+    assert [rows[0][name] for name in ("measured", "headline", "driver")] == [
+        ("n", "-0.25"),
+        ("b", "1"),
+        ("inlineStr", "580.10"),
+    ]
+    assert [row["measured"] for row in rows[1:-1]] == [("inlineStr", word) for word in WORDS]
+    assert not sheet.findall(".//{*}f")
