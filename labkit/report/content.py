@@ -1,0 +1,190 @@
+"""What the report says, in its order. The HTML and the Markdown only lay it out."""
+
+import json
+import math
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from labkit.errors import UsageError
+from labkit.records.claims import Claim, verdict
+from labkit.records.decisions import quotation
+from labkit.records.figure import FIGURE, key_figure, stored_figure
+from labkit.records.folder import is_earlier_driver, lab_folders
+from labkit.records.notebook import Notebook
+from labkit.records.staleness import notebook_of
+from labkit.records.table import Entry
+from labkit.report.columns import Column, columns_of
+from labkit.report.rows import MARKS, Notes, Row, row
+
+TITLE = "GPU mechanisms, measured"
+_URL = re.compile(r"(\bhttps?://(?:[^\s<>\"()]|\([^\s<>\"()]*\))+(?<![.,;:!?']))")
+
+
+@dataclass(frozen=True)
+class Figure:
+    png: bytes
+    origin: str
+    caption: str
+    path: Path | None  # None for one inside a notebook
+
+
+@dataclass(frozen=True)
+class Conclusion:
+    """What one card's record means for a design."""
+
+    column: Column
+    marks: list[str]
+    decisions: list[tuple[str, str]]  # each outcome, with its sentence
+    quotation: str
+    setting: str  # where and how it was measured
+
+
+@dataclass(frozen=True)
+class Section:
+    lab: str
+    question: str
+    conclusions: list[Conclusion]
+    figures: list[Figure]
+    rows: list[Row]
+    notes: Notes
+
+    @property
+    def columns(self) -> list[Column]:
+        return [conclusion.column for conclusion in self.conclusions]
+
+
+@dataclass(frozen=True)
+class Parting:
+    row: Row
+    sources: list[str]
+
+
+@dataclass(frozen=True)
+class Report:
+    summary: str
+    columns: list[Column]
+    headlines: list[Row]  # one for each section
+    cautions: list[str]
+    partings: list[Parting]
+    sections: list[Section]
+
+
+def build(results: Path, found: Sequence[Entry], shipped: bool = False) -> Report:
+    columns = columns_of(found)
+    # A failure does not name its notebook, so a good record goes last and wins.
+    records = {e.record.lab: e.record for e in sorted(found, key=lambda e: not e.record.failed)}
+    notebooks = {lab: notebook_of(record) for lab, record in records.items()}
+    labs = sorted(notebooks, key=lambda lab: (_number(notebooks[lab]), lab))
+    headlines, partings = [], []
+    for lab in labs:
+        entries = [column.entries.get(lab) for column in columns]
+        headlines.append(row([(e, e.record.headline) if e else None for e in entries], brief=True))
+        for pairs in _by_claim(entries):
+            if (line := row(pairs, brief=True)).parts_from_documentation:
+                cited = (pair[1].documented.source for pair in pairs if pair and pair[1].documented)
+                partings.append(Parting(line, list(dict.fromkeys(filter(None, cited)))))
+    partings.sort(key=lambda p: not any(cell and "contradicts" in cell.marks for cell in p.row.cells))
+    cautions = [text for lab in labs for column in columns if (text := _caution(lab, column))]
+    sections = [_section(results, lab, notebooks[lab], columns) for lab in labs]
+    return Report(_summary(found, columns, shipped), columns, headlines, cautions, partings, sections)
+
+
+def linked(text: str) -> list[tuple[str, bool]]:
+    """The parts of `text`, and whether each is a web address. No other scheme is ever a link."""
+    return [(part, bool(index % 2)) for index, part in enumerate(_URL.split(text)) if part]
+
+
+def _summary(found: Sequence[Entry], columns: Sequence[Column], shipped: bool) -> str:
+    count = len({e.record.lab for e in found})
+    days = sorted({e.record.recorded_at[:10] for e in found} - {""})
+    when = f", recorded {' to '.join(dict.fromkeys([days[0], days[-1]]))} (UTC)" if days else ""
+    cards = " and the ".join(dict.fromkeys(column.gpu for column in columns))
+    drivers = sorted({column.driver for column in columns} - {""})
+    under = f", under driver{'s' * (len(drivers) > 1)} {' and '.join(drivers)}" if drivers else ""
+    origin = " These are the results that came with labkit: none was measured on this machine." * shipped
+    return f"{count} lab{'s' * (count != 1)} on the {cards}{under}{when}. Ranges are 95% intervals.{origin}"
+
+
+def _number(notebook: Notebook) -> float:
+    return int(digits[1]) if (digits := re.match(r"(\d+)_", notebook.path.name)) else math.inf
+
+
+def _by_claim(entries: Sequence[Entry | None]) -> list[list[tuple[Entry, Claim] | None]]:
+    """For each claim, a place for each card. A lab that stopped has only its headline to say so."""
+    ran = sorted(filter(None, entries), key=lambda e: bool(e.record.headline.withheld))
+    headline = ran[0].record.headline.id
+    claims = [
+        {headline if c.headline and c.withheld else c.id: (e, c) for c in e.record.claims} if e else {}
+        for e in entries
+    ]
+    names = dict.fromkeys([headline, *(name for card in claims for name in card)])
+    return [[card.get(name) for card in claims] for name in names]
+
+
+def _caution(lab: str, column: Column) -> str:
+    if not (e := column.entries.get(lab)):
+        return ""
+    headline, verdicts = e.record.headline, Counter(map(verdict, e.record.claims))
+    stopped = headline.withheld in ("failed", "unsupported")
+    counts = [
+        f"{verdicts[word]} {word} row{'s' * (verdicts[word] > 1)}"
+        for word in ("failed", "inconclusive", "unsupported")
+        if verdicts[word] and not stopped
+    ]
+    troubles = [*[f"{headline.withheld}: {headline.note.rstrip('.')}"] * stopped, *e.caveats, *counts]
+    return f"{lab} on the {column.name}: {'; '.join(troubles)}." if troubles else ""
+
+
+def _section(results: Path, lab: str, notebook: Notebook, columns: Sequence[Column]) -> Section:
+    cards = [(column, column.entries[lab]) for column in columns if lab in column.entries]
+    entries = [e for _, e in cards]
+    notes = Notes.of([claim for e in entries for claim in e.record.claims])
+    try:
+        question = notebook.title
+    except UsageError:
+        question = lab
+    rows = [row(pairs, notes) for pairs in _by_claim(entries)]
+    conclusions = [_conclusion(column, e) for column, e in cards]
+    return Section(lab, question, conclusions, _figures(results, notebook, cards), rows, notes)
+
+
+def _conclusion(column: Column, e: Entry) -> Conclusion:
+    record, card = e.record, e.record.card
+    decisions = [(d.outcome(record.claims), d.sentence(record.claims)) for d in record.decisions]
+    marks = dict.fromkeys([record.headline.withheld or "", *(caveat.split()[0] for caveat in e.caveats)])
+    facts = {"driver": "driver", "cuda": "CUDA", "nvrtc": "NVRTC", "cpu": "host"}
+    about = [card["gpu"], *(f"{label} {card[key]}" for key, label in facts.items() if card.get(key))]
+    parameters = {**record.parameters, **record.analysis_parameters}
+    values = ", ".join(f"{name} = {json.dumps(v, ensure_ascii=False)}" for name, v in parameters.items())
+    setting = ", ".join(filter(None, [*about, record.recorded_at, *e.caveats]))
+    return Conclusion(
+        column,
+        [mark for mark in marks if mark in MARKS],
+        decisions,
+        quotation(record, e.caveats),
+        f"{setting}. Parameters: {values}." if values else f"{setting}.",
+    )
+
+
+def _figures(results: Path, notebook: Notebook, cards: Sequence[tuple[Column, Entry]]) -> list[Figure]:
+    own, lacking = [], []
+    # The picture beside a failure belongs to an older record, and a lab that could not run drew none.
+    for column, e in (card for card in cards if card[1].record.headline.withheld in (None, "inconclusive")):
+        folder = lab_folders(results / e.card).get(e.record.lab)
+        if folder and (png := stored_figure(folder / FIGURE)):
+            about = [column.name, column.detail, e.record.recorded_at[:10], *e.caveats]
+            rank = is_earlier_driver(folder.parent), bool(e.caveats)  # the first is the one left open
+            own.append((rank, Figure(png, column.name, ", ".join(filter(None, about)), folder / FIGURE)))
+        else:
+            lacking.append(column.name)
+    figures = [figure for _, figure in sorted(own, key=lambda pair: pair[0])]
+    if lacking and (png := key_figure(notebook.path)):
+        caption = (
+            "From the published notebook, whose footnote names its own card and date. "
+            f"No figure was stored for the {' or the '.join(lacking)}."
+        )
+        figures.append(Figure(png, "the published notebook", caption, None))
+    return figures
