@@ -1,4 +1,4 @@
-"""A lab's notebook as a file: its name, title, code and parameters. Nothing is executed."""
+"""A lab's notebook as a file: its name, title, code, parameters and needs. Nothing is executed."""
 
 import ast
 import difflib
@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from labkit.errors import UsageError
+from labkit.records.needs import Needs
 from labkit.records.parameters import Parameter, declared
 from labkit.records.places import labs_folder, shipped
 
@@ -42,6 +43,15 @@ class Notebook:
             ]
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise UsageError(f"{self.path} is not a readable notebook ({error}).") from None
+
+    @cached_property
+    def needs(self) -> Needs:
+        try:
+            metadata = json.loads(self.path.read_text(encoding="utf-8")).get("metadata", {})
+            stated = metadata.get("labkit", {}).get("needs", {})
+        except (OSError, ValueError, AttributeError) as error:
+            raise UsageError(f"The metadata of {self.path} cannot be read ({error}).") from None
+        return Needs.read(stated, f"{self.path.name}: labkit.needs")
 
     @property
     def is_guide(self) -> bool:

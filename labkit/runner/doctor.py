@@ -1,0 +1,96 @@
+"""`labkit doctor`: what this machine has, and which labs will run on it."""
+
+import platform
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
+from importlib import metadata
+from pathlib import Path
+
+from labkit.errors import UsageError
+from labkit.records.needs import Needs
+from labkit.records.notebook import Notebook, known_labs
+from labkit.records.places import project_root, results_to_read
+from labkit.runner import diagnosis, probe
+from labkit.runner.diagnosis import Machine
+
+
+def doctor(device: int) -> int:
+    """1 if something is broken, or if no lab will run on the card. Having no driver is neither."""
+    machine, labs = examine(device), known_labs()
+    checks = diagnosis.checks(machine)
+    for check in checks:
+        print(f"{check.subject:<11} {check.state:<8} {check.found}")
+        if check.remedy:
+            print(f"{'':<20} {check.remedy}")
+    broken = any(check.state == "PROBLEM" for check in checks)
+    if machine.passed("load") and not broken:
+        return int(not _print_labs(labs, machine))
+    print("\nNo lab will run live until that is mended." if broken else "\nThere is no GPU to measure.")
+    _print_what_works(labs, machine)
+    return int(broken)
+
+
+def examine(device: int) -> Machine:
+    # In separate children, so that a crash in the compiler does not hide the driver, or the reverse.
+    facts = probe.ask(["driver"], device)
+    count = len(facts["driver"].get("cards", []))
+    if device < 0 or 0 < count <= device:
+        raise UsageError(f"There is no device {device}: the driver sees {count}, numbered from 0.")
+    facts |= probe.ask(["bindings", "nvrtc", "headers"], device)
+    machine = Machine(facts, device, wsl="microsoft" in platform.release().lower())
+    if diagnosis.driver(machine).state != "ok" or not machine.passed("nvrtc"):
+        return machine
+    return replace(machine, facts=facts | probe.ask(["card", "load"], device))
+
+
+def _print_labs(labs: dict[str, Notebook], machine: Machine) -> bool:
+    """Whether any will run."""
+    print(f"\nLabs on card {machine.device}, with their default parameters:")
+    width, any_runs = max(map(len, labs), default=0), False
+    for name, notebook in labs.items():
+        try:
+            found = diagnosis.outlook(notebook.needs, with_software(machine, notebook))
+        except UsageError as error:
+            print(f"  {name:<{width}}  cannot tell\n      {error}")
+            continue
+        print(f"  {name:<{width}}  {found.state}", *found.notes, sep="\n      ")
+        any_runs |= found.state != "will not run"
+    return any_runs
+
+
+def _print_what_works(labs: Iterable[str], machine: Machine) -> None:
+    results = project_root() / "results"
+    recorded = [lab for lab in labs if any(results_to_read(results, lab).glob(f"*/{lab}/record.json"))]
+    print("What still works:")
+    if recorded and machine.passed("headers"):  # a replay compiles the kernels too
+        print(f"  labkit run --replay  reruns the analysis on recorded samples: {', '.join(recorded)}")
+    print("  labkit report        writes the recorded results as a page to quote from")
+    if machine.passed("bindings"):
+        print("  labkit trie FILE     sizes the trie of your tool list")
+
+
+def with_software(machine: Machine, notebook: Notebook) -> Machine:
+    """`machine`, knowing which of the notebook's packages and models it has."""
+    wanted: list[Needs] = list(filter(None, (notebook.needs, notebook.needs.some_rows)))
+    versions = {}
+    for requirement in (name for needs in wanted for name in needs.packages):
+        with suppress(metadata.PackageNotFoundError, ValueError):
+            versions[requirement] = metadata.version(re.split(r"[^\w.-]", requirement)[0])
+    models = {needs.model for needs in wanted if needs.model and _on_disk(needs.model, notebook.path.parent)}
+    return replace(machine, packages=versions, models=frozenset(models))
+
+
+def _on_disk(model: str, beside: Path) -> bool:
+    """Never asks the network, which `model_folder` may do even for a cached model."""
+    from huggingface_hub import try_to_load_from_cache
+
+    from labkit.decode.model_files import weight_files
+
+    with suppress(UsageError, ValueError):  # no weights, or not a name on the Hub
+        folder = beside / Path(model).expanduser()
+        if not folder.is_dir() and isinstance(config := try_to_load_from_cache(model, "config.json"), str):
+            folder = Path(config).parent
+        return (folder / "tokenizer.json").is_file() and bool(weight_files(folder))
+    return False
