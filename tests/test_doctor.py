@@ -176,16 +176,21 @@ def test_a_broken_toolchain_is_named(project, labkit, monkeypatch, fault, subjec
 
 
 @no_driver
-@needs_cc
-@pytest.mark.parametrize(("version", "words"), [(None, "does not load"), (12040, "supports CUDA 12.4")])
-def test_a_broken_or_old_driver_exits_1(project, labkit, monkeypatch, version, words):
+def test_a_library_that_does_not_load_is_not_taken_for_no_driver(project, monkeypatch):
     monkeypatch.setenv("LD_LIBRARY_PATH", str(project.root))
-    (library := project.root / "libcuda.so.1").write_text("not a library")
-    if version:
-        options = ["-DSTATUS=0", f"-DVERSION={version}", "-Wl,-soname,libcuda.so.1", "-o", library]
-        subprocess.run(["cc", "-shared", "-fPIC", "-xc", "-", *options], input=DRIVER, text=True, check=True)
+    (project.root / "libcuda.so.1").write_text("not a library")
+    check = diagnosis.driver(Machine(probe.ask(["driver"], 0)))
+    assert check.state == "PROBLEM" and "does not load" in check.found
+
+
+@no_driver
+@needs_cc
+def test_an_old_driver_exits_1_with_the_branch_to_install(project, labkit, monkeypatch):
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(project.root))
+    options = ["-DSTATUS=0", "-DVERSION=12040", "-o", "libcuda.so.1"]
+    subprocess.run(["cc", "-shared", "-fPIC", "-xc", "-", *options], input=DRIVER, text=True, check=True)
     code, out, _ = labkit("doctor")
-    assert code == 1 and words in line(out, "driver") and "labkit report" in out
+    assert code == 1 and "supports CUDA 12.4" in line(out, "driver") and "branch 580" in out
     assert "--replay" in out or "Mend the driver first" in out
 
 

@@ -35,10 +35,6 @@ class Machine:
         return stage in self.facts and "error" not in self.facts[stage]
 
     @property
-    def has_driver(self) -> bool:
-        return self.facts["driver"].get("installed", True)
-
-    @property
     def mig(self) -> bool:
         return bool(self.facts["card"]["mig"]) or " MIG " in self.facts["card"]["gpu"]
 
@@ -67,7 +63,7 @@ def toolchain(machine: Machine) -> Iterator[Check]:
         if fact is None:
             yield Check(subject, "note", "not checked")
         elif "error" in fact:
-            # NVRTC calls into the driver where there is one, and a broken one can take it down.
+            # Compiling calls into the driver where there is one, and a broken one can take it down.
             first = "Mend the driver first. If this remains: " * (driver(machine).state == "PROBLEM")
             yield Check(subject, "PROBLEM", fact["error"], first + remedy)
         elif stage == "bindings" and not (13, 3) <= tuple(map(int, fact[stage].split(".")[:2])) < (14,):

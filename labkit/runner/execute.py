@@ -20,6 +20,7 @@ from papermill.exceptions import PapermillExecutionError
 
 from labkit.errors import LabkitError
 from labkit.records.notebook import Notebook
+from labkit.runner.child import python_path
 
 
 class LabFailed(LabkitError):
@@ -93,11 +94,10 @@ def _kernel(scratch: Path, cause: Path, timeout: float, settings: dict[str, Any]
         "{connection_file}",
         "--HistoryManager.enabled=False",
     ]
-    # The kernel starts in the notebook's folder, and must import this labkit even where none is installed.
-    inherited = [os.path.abspath(p) for p in os.environ.get("PYTHONPATH", "").split(os.pathsep) if p]
     environment = {
         "LABKIT_RUN": json.dumps(settings).replace("$", "\\u0024"),  # Jupyter expands $NAME here
-        "PYTHONPATH": os.pathsep.join([*inherited, str(here.parents[2])]),
+        "PYTHONPATH": python_path(),
+        "IPYTHONDIR": str(scratch / "ipython"),  # the user's profile is neither run nor created
         "MPLBACKEND": "agg"
         if os.environ.get("LABKIT_NO_FIGURES")
         else "module://matplotlib_inline.backend_inline",

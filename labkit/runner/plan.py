@@ -6,13 +6,13 @@ import subprocess
 import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from labkit.errors import LabkitError, UsageError
 from labkit.records.fingerprint import measuring_parameters
 from labkit.records.notebook import Notebook, find_lab, labs_in, suggestion
 from labkit.records.places import labs_folder
+from labkit.runner.child import python
 
 
 @dataclass(frozen=True)
@@ -79,13 +79,7 @@ def ask_card(device: int) -> dict[str, Any] | None:
     """The card's facts, or None where no driver is installed. A driver that fails is an error."""
     code = f"from labkit.gpu.card import print_facts; print_facts({device:d})"
     try:
-        child = subprocess.run(
-            [sys.executable, "-c", code],
-            cwd=Path(__file__).parents[2],
-            capture_output=True,
-            text=True,
-            timeout=120,
-        )
+        child = python("-c", code, timeout=120)
     except subprocess.TimeoutExpired:
         raise LabkitError("The NVIDIA driver did not answer within 120 s: check nvidia-smi.") from None
     if child.returncode:

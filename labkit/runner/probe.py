@@ -10,8 +10,9 @@ import subprocess
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
+
+from labkit.runner.child import python
 
 Fact = dict[str, Any]  # with "error" where the stage failed
 PATIENCE_S = 60.0
@@ -21,20 +22,16 @@ _KERNEL = 'extern "C" __global__ void probe(int* out) { *out = 1; }'
 
 def ask(stages: Sequence[str], device: int) -> dict[str, Fact]:
     """Each stage's answer, up to and including the first that fails."""
-    command = [sys.executable, "-m", __name__, str(device), *stages]
     try:
-        child = subprocess.run(
-            command, cwd=Path(__file__).parents[2], capture_output=True, timeout=PATIENCE_S
-        )
+        child = python("-m", __name__, str(device), *stages, timeout=PATIENCE_S)
         output, code = child.stdout, child.returncode
-        last = child.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        last = child.stderr.strip().rpartition("\n")[2]
         ending = (
             f"the check died with {f'signal {-code}' if code < 0 else f'exit code {code}'} {last}".strip()
         )
     except subprocess.TimeoutExpired as late:
-        output, ending = late.stdout or b"", f"no answer within {PATIENCE_S:g} s"
-    lines = output.decode(errors="replace").splitlines()
-    answers = [json.loads(line.removeprefix(_MARK)) for line in lines if line.startswith(_MARK)]
+        output, ending = (late.stdout or b"").decode(errors="replace"), f"no answer within {PATIENCE_S:g} s"
+    answers = [json.loads(line.removeprefix(_MARK)) for line in output.splitlines() if line.startswith(_MARK)]
     if not (answers and "error" in answers[-1]):
         answers.append({"error": ending})  # for the stage that was cut short, if any
     return dict(zip(stages, answers, strict=False))
