@@ -1,5 +1,6 @@
 """Where labs and results are: in the user's project, or else among those that came with labkit."""
 
+from contextlib import suppress
 from pathlib import Path
 
 _PACKAGE = Path(__file__).parents[1]
@@ -13,7 +14,7 @@ def shipped() -> Path:
 def project_root() -> Path:
     """Where runs and results are written: the nearest folder at or above this one with labs, or this one."""
     here = Path.cwd()
-    return next((folder for folder in (here, *here.parents) if _has_labs(folder)), here)
+    return next((folder for folder in (here, *here.parents) if _is_project(folder, here)), here)
 
 
 def labs_folder() -> Path:
@@ -24,9 +25,19 @@ def labs_folder() -> Path:
 def results_to_read(results: Path, lab: str = "*") -> Path:
     """`results`, or the shipped ones while the project's own folder has no record of `lab`."""
     is_default = results.resolve() == (project_root() / "results").resolve()
-    has_any = any(any(results.glob(f"{above}*/{lab}/*.json")) for above in ("", "custom/*/"))
+    name = "*.json" if lab == "*" else "record.json"  # a failure can be reported, but not replayed
+    has_any = any(any(results.glob(f"{above}*/{lab}/{name}")) for above in ("", "custom/*/"))
     fallback = shipped() / "results"
     return fallback if is_default and not has_any and any(fallback.glob(f"*/{lab}/*.json")) else results
+
+
+def _is_project(folder: Path, here: Path) -> bool:
+    """Someone's unrelated `~/labs/` must not draw in the results of every folder under their home."""
+    if folder == here or here.is_relative_to(folder / "labs"):
+        return _has_labs(folder)
+    with suppress(OSError):
+        return any(b"labkit" in path.read_bytes().lower() for path in folder.glob("labs/*.ipynb"))
+    return False
 
 
 def _has_labs(folder: Path) -> bool:

@@ -1,0 +1,58 @@
+"""`labkit init`: the shipped labs, copied out for editing."""
+
+import shlex
+from pathlib import Path
+
+from labkit.errors import LabkitError, UsageError
+from labkit.records.notebook import Notebook, labs_in
+from labkit.records.places import shipped
+
+
+def init(folder: Path) -> None:
+    """Copy the notebooks and kernels into `folder/labs`. Whatever is there already stays as it is."""
+    source, labs = shipped() / "labs", folder / "labs"
+    found = (path.relative_to(source) for path in sorted(source.rglob("*")) if path.is_file())
+    names = [name for name in found if not any(part.startswith((".", "__")) for part in name.parts)]
+    if not names:
+        raise LabkitError(f"This installation has no labs in {source}: install labkit again.")
+    for parent in {parent for name in names for parent in (labs / name).parents}:
+        if (parent.exists() or parent.is_symlink()) and not parent.is_dir():
+            raise UsageError(f"{parent} is not a folder, so nothing was copied.")
+
+    theirs, copied = labs_in(labs), 0
+    for name in names:
+        content, target = (source / name).read_bytes(), labs / name
+        if name.suffix == ".ipynb" and (renumbered := theirs.get(Notebook(name).name)):
+            target = renumbered.path  # two notebooks of one name would share a record
+        if _create(target, content):
+            copied += 1
+            print(f"copied  {target}")
+        else:
+            same = target.is_file() and target.read_bytes() == content
+            print(f"kept    {target}{'' if same else ', which differs from the shipped one'}")
+
+    print(f"\nCopied {copied} and kept {len(names) - copied} of {len(names)} files. Next:")
+    if folder.resolve() != Path.cwd():
+        print(f"  cd {shlex.quote(str(folder))}")
+    print("  labkit doctor     which labs will run here")
+    print("  jupyter lab labs  read and edit them")
+    print("  labkit run        run your copies; with no GPU, replay the shipped records")
+
+
+def _create(path: Path, content: bytes) -> bool:
+    """False if something is at `path`."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            file = path.open("xb")
+        except FileExistsError:
+            return False
+        try:
+            with file:
+                file.write(content)
+        except BaseException:
+            path.unlink()  # or the next `init` would keep half a file as the user's own
+            raise
+    except OSError as error:
+        raise LabkitError(f"Cannot write {path}: {error.strerror or error}.") from None
+    return True
