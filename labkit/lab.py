@@ -1,11 +1,12 @@
 """The one object that a notebook opens and reports to."""
 
-import html
+import ast
 import json
 import os
 import re
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,22 +15,27 @@ import numpy as np
 import pandas as pd
 from IPython.display import HTML, display
 
-from labkit import plots
+from labkit import plots, views
 from labkit.errors import LabkitError, Unsupported, UsageError, WrongResult
 from labkit.gpu import Gpu, Source
 from labkit.gpu.card import driver_installed, facts, open_card
 from labkit.gpu.source import PACKAGE_PARENT
+from labkit.interactive import ProgressLine, in_notebook, shorten_errors
 from labkit.measure import Estimate
 from labkit.measure.conditions import conditions
 from labkit.measure.contracts import Subject, check_contracts, overview
-from labkit.records import wording
-from labkit.records.claims import Better, Claim, Clock, Documented, Prior, verdict
-from labkit.records.decisions import NO_EFFECT, Decision, quotation
+from labkit.records.claims import Better, Claim, Clock, Documented, Prior
+from labkit.records.decisions import NO_EFFECT, Decision
 from labkit.records.fingerprint import fingerprint, measuring_parameters
 from labkit.records.folder import recorded, write_files
 from labkit.records.notebook import Notebook, labs_in
 from labkit.records.places import project_root, results_to_read, shipped
 from labkit.records.record import RECORD, Record, card_slug
+from labkit.step_gpu import StepGpu, reads_a_clock
+
+
+class NoRecord(LabkitError):
+    """There is no GPU to measure on, and no record to replay."""
 
 
 class Lab:
@@ -41,6 +47,9 @@ class Lab:
 
     def __init__(self, name: str, namespace: Mapping[str, Any]) -> None:
         self._run: dict[str, Any] = json.loads(os.environ.get("LABKIT_RUN", "{}"))  # set by the runner
+        self._watched = in_notebook() and not self._run
+        if self._watched:
+            shorten_errors()
         self._notebook = self._find_notebook(name)
         self._namespace, self._device = namespace, self._run.get("device", 0)
         self._measuring = measuring_parameters(self._notebook)
@@ -56,13 +65,12 @@ class Lab:
             place, card = self._run.get("place", ""), facts(open_card(self._device))
             self._record = Record(name, card, notebook=place, fingerprint=current, parameters=parameters)
         else:
-            card_name = self._run.get("card") or os.environ.get("LABKIT_CARD", "")
-            self._record = recorded(results_to_read(self._results, name), name, parameters, card_name)
+            self._record = self._to_replay(parameters)
         self._stale = self._record.fingerprint != current
         #: The facts of the card that the numbers come from.
         self.card: dict[str, Any] = self._record.card
         plots.use_style()
-        display(HTML(f"<b>{html.escape(self.provenance)}</b>"))
+        display(HTML(views.banner(self.provenance)))
 
     @property
     def provenance(self) -> str:
@@ -74,8 +82,7 @@ class Lab:
 
     def kernels(self, filename: str) -> Source:
         """A file in `kernels/` beside the notebook, or `labkit/...`. Compiled at once, in a replay too."""
-        folder = PACKAGE_PARENT if filename.startswith("labkit/") else self._notebook.path.parent / "kernels"
-        source = Source.read(folder / filename)
+        source = self._source(filename)
         needs = f"{filename} needs sm_{min(source.targets)} or later, and this card is sm_{self.card['sm']}"
         self.require(self.card["sm"] >= min(source.targets), needs, headline="run")
         source.cubin(self.card["sm"])
@@ -89,7 +96,7 @@ class Lab:
                 "A parameter has changed: run the notebook again from the cell that opens the Lab."
             )
         if self.live:
-            self._measure(name, lambda gpu: step(gpu, *args, **kwargs))
+            self._measure(name, lambda gpu: step(gpu, *args, **kwargs), plain=reads_a_clock(step))
         elif name not in record.steps:
             raise LabkitError(f"The record has no step named {name}. Measuring it needs a GPU.")
         return record.table(name)  # through the CSV also when live, so that a replay gives the same numbers
@@ -109,8 +116,8 @@ class Lab:
     def verify(self, *subjects: Subject, seed: int = 0) -> None:
         """Hold kernels to the contracts and show the table. If one is broken, nothing more is timed."""
 
-        def contracts(gpu: Gpu) -> pd.DataFrame:
-            table = pd.concat([check_contracts(gpu, subject, seed) for subject in subjects])
+        def contracts(gpu: StepGpu) -> pd.DataFrame:
+            table = pd.concat([check_contracts(gpu, gpu.checking(subject), seed) for subject in subjects])
             if broken := list(table[table["outcome"] == "broken"].itertuples()):
                 self.show(overview(table))
                 raise WrongResult(
@@ -121,14 +128,14 @@ class Lab:
         contracts.__name__ += "_" + re.sub(r"[^a-z0-9]+", "_", subjects[0].name.lower()).strip("_")
         self.show(overview(self.measure(contracts)))
 
-    def _measure(self, name: str, step: Callable[[Gpu], pd.DataFrame]) -> None:
+    def _measure(self, name: str, step: Callable[[Gpu], pd.DataFrame], plain: bool) -> None:
         if blockers := [reason for other, reason in self._wrong.items() if other != name]:
             raise WrongResult(f"Nothing is timed until this is mended: {blockers[0]}")
         start = time.perf_counter()
-        with Gpu(self._device) as gpu:
+        with self._progress(name) as advance, Gpu(self._device) as gpu:
             before = conditions(gpu)
             try:
-                with gpu.scope() as scope:
+                with gpu.scope() if plain else StepGpu(gpu, advance) as scope:
                     table = step(scope)
             except WrongResult as error:
                 self._wrong[name] = str(error)
@@ -137,6 +144,19 @@ class Lab:
         self._wrong.pop(name, None)
         seconds = round(time.perf_counter() - start, 2)
         self._record.add_table(name, table, seconds=seconds, peak_bytes=gpu.peak_bytes, conditions=readings)
+
+    @contextmanager
+    def _progress(self, step: str) -> Iterator[Callable[[], None]]:
+        if not self._watched:
+            yield lambda: None
+            return
+        name, seconds = self._notebook.name, None
+        for card in ("", card_slug(self.card["gpu"])):  # this card's record wins, if it has one
+            with suppress(LabkitError, KeyError):
+                record = recorded(results_to_read(self._results, name), name, self._record.parameters, card)
+                seconds = record.steps[step]["seconds"]
+        with ProgressLine(step, seconds) as line:
+            yield line.advance
 
     def claim(
         self,
@@ -228,11 +248,7 @@ class Lab:
 
     def show(self, table: pd.DataFrame) -> None:
         """Display a table that says where its numbers come from."""
-        with pd.option_context("display.max_colwidth", None):
-            body = table.to_html(
-                index=False, border=0, na_rep="–", justify="left", float_format="{:.4g}".format
-            )
-        display(HTML(f"{body}<small>{html.escape(self.provenance)}</small>"))
+        display(HTML(views.table(table, self.provenance)))
 
     def finish(self) -> None:
         """Show the headline, the claims and the decisions, and hand the record to the runner, if any."""
@@ -245,12 +261,34 @@ class Lab:
             raise WrongResult(next(iter(self._wrong.values())))
         record = replace(self._record, claims=claims, analysis_parameters=self._parameters(measuring=False))
         record.decisions = list(self._decisions.values())
-        headline = f"{record.headline.statement}: {wording.reading(record.headline)}"
-        display(HTML(f"<h3>{html.escape(headline)}</h3>"))
-        self.show(pd.DataFrame(map(_shown, claims)))
-        display(HTML(_conclusion(record, ["stale"] * self._stale + record.flags)))
+        display(HTML(views.headline(record)))
+        self.show(views.claim_rows(claims))
+        display(HTML(views.conclusion(record, ["stale"] * self._stale + record.flags)))
         if "outbox" in self._run:
             write_files(Path(self._run["outbox"]), record.files())
+
+    def _to_replay(self, parameters: dict[str, Any]) -> Record:
+        name = self._notebook.name
+        results = results_to_read(self._results, name)
+        card = self._run.get("card") or os.environ.get("LABKIT_CARD", "")
+        try:
+            return recorded(results, name, parameters, card)
+        except LabkitError:
+            if any(results.rglob(f"{name}/{RECORD}")):
+                raise
+        # The cells that would compile these are never reached, and compiling needs no GPU.
+        files = _kernel_files(self._notebook)
+        for source in map(self._source, files):
+            source.cubin(min(source.targets))
+        compiled = f"{', '.join(files)} compiled without errors. " if files else ""
+        raise NoRecord(
+            f"{compiled}There is no record of {name} to replay yet, and measuring it needs an NVIDIA GPU: "
+            f"on a machine with one, run `labkit run {name}`."
+        )
+
+    def _source(self, filename: str) -> Source:
+        folder = PACKAGE_PARENT if filename.startswith("labkit/") else self._notebook.path.parent / "kernels"
+        return Source.read(folder / filename)
 
     def _find_notebook(self, name: str) -> Notebook:
         if "notebook" in self._run:
@@ -264,7 +302,12 @@ class Lab:
         for name, parameter in self._notebook.parameters.items():
             if (name in self._measuring) == measuring:
                 parameter.check(value := self._namespace.get(name, parameter.default))
-                values[name] = parameter.recorded(value)
+                try:
+                    values[name] = parameter.recorded(value)
+                except TypeError:
+                    raise UsageError(
+                        f"The parameter {name} must be a plain literal, not {value!r}."
+                    ) from None
         return values
 
 
@@ -273,18 +316,11 @@ def _scalar(value: Any) -> Any:
     return ("yes" if value else "no") if isinstance(value, bool) else value
 
 
-def _conclusion(record: Record, caveats: list[str]) -> str:
-    items = "".join(f"<li>{html.escape(d.sentence(record.claims))}</li>" for d in record.decisions)
-    quote = f"<p>For a design doc:</p><blockquote>{html.escape(quotation(record, caveats))}</blockquote>"
-    return (f"<h3>The decision</h3><ul>{items}</ul>" if items else "") + quote
-
-
-def _shown(claim: Claim) -> dict[str, str]:
-    return {
-        "claim": claim.id,
-        "statement": claim.statement,
-        "measured": wording.reading(claim),
-        "documented": wording.documented_as(claim),
-        "published": wording.number(claim.prior.value) if claim.prior else "",
-        "verdict": "; ".join(filter(None, (verdict(claim), claim.note))),
-    }
+def _kernel_files(notebook: Notebook) -> list[str]:
+    """The files that the notebook names in calls of `lab.kernels`."""
+    files = []
+    for node in (node for statement in notebook.statements for node in ast.walk(statement)):
+        match node:
+            case ast.Call(ast.Attribute(_, "kernels"), [ast.Constant(str(filename))]):
+                files.append(filename)
+    return list(dict.fromkeys(files))

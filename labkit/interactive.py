@@ -1,0 +1,59 @@
+"""What only a person at a notebook gets: a progress line, and errors without their tracebacks."""
+
+import linecache
+import time
+import traceback
+from typing import Self
+
+from IPython import get_ipython
+from IPython.display import DisplayHandle
+
+from labkit.errors import LabkitError
+
+_REDRAW_SECONDS = 0.5
+
+
+def in_notebook() -> bool:
+    return hasattr(get_ipython(), "kernel")
+
+
+class ProgressLine:
+    """One line that is there while a step runs. No thread redraws it: that would disturb host timings."""
+
+    def __init__(self, step: str, recorded_seconds: float | None = None) -> None:
+        self._step, self._recorded = step, recorded_seconds
+        self._handle, self._rounds = DisplayHandle(), 0
+
+    def __enter__(self) -> Self:
+        self._start = self._drawn = time.monotonic()
+        self._handle.display(self._line(), raw=True)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._handle.update({}, raw=True)  # clear_output would take the cell's other outputs too
+
+    def advance(self) -> None:
+        self._rounds += 1
+        if (now := time.monotonic()) - self._drawn >= _REDRAW_SECONDS:
+            self._drawn = now
+            self._handle.update(self._line(), raw=True)
+
+    def _line(self) -> dict[str, str]:
+        so_far = f": {self._drawn - self._start:.0f} s, round {self._rounds}" if self._rounds else ""
+        estimate = f" (about {max(self._recorded, 1):.0f} s when recorded)" if self._recorded else ""
+        return {"text/plain": f"Measuring {self._step}{so_far}{estimate}"}
+
+
+def shorten_errors() -> None:
+    """IPython shows what an exception's `_render_traceback_` returns, in place of the traceback."""
+    LabkitError._render_traceback_ = _brief  # type: ignore[attr-defined]
+
+
+def _brief(error: LabkitError) -> list[str]:
+    """The message, and the innermost line of the notebook's own functions that led to it."""
+    lines = [f"{type(error).__name__}: {error}"]
+    for frame, number in reversed(list(traceback.walk_tb(error.__traceback__))):
+        code = frame.f_code
+        if frame.f_globals.get("__name__") == "__main__" and not code.co_name.startswith("<module"):
+            return [*lines, f"  in {code.co_name}: {linecache.getline(code.co_filename, number).strip()}"]
+    return lines
