@@ -8,20 +8,39 @@ SETUP := .venv/.installed
 TEST_SETUP := .venv/.reference
 # The comparison with transformers then fails where it would have been skipped.
 test: export LABKIT_REQUIRE_REFERENCE = 1
+# So do the browser tests, for whoever can install Chromium: root on Debian.
+ifneq ($(shell [ "$$(id -u)" = 0 ] && grep -qsx ID=debian /etc/os-release && command -v apt-get),)
+TEST_SETUP += chromium
+test: export LABKIT_REQUIRE_BROWSER = 1
+endif
 endif
 LABKIT := $(PYTHON) -m labkit
 
 RERUNS ?= 5
 
-.PHONY: labs test jupyter check spread sanitize memcheck memcheck-loops racecheck
+.PHONY: labs test test-setup chromium lint pytest jupyter check spread sanitize memcheck memcheck-loops racecheck
 
 labs: $(SETUP)
 	$(LABKIT) run $(ARGS)
 
-test: $(TEST_SETUP)
+# Each half keeps about one core busy.
+test:
+	@$(MAKE) --no-print-directory -j2 test-setup
+	@$(MAKE) --no-print-directory -j2 lint pytest
+
+test-setup: $(TEST_SETUP)
+	@:
+
+chromium:
+	@command -v chromium >/dev/null || { apt-get update -qq && DEBIAN_FRONTEND=noninteractive \
+	apt-get install -qq --no-install-recommends chromium fonts-dejavu-core >/dev/null; }
+
+lint: $(SETUP)
 	$(PYTHON) -m ruff check .
 	$(PYTHON) -m ruff format --check .
 	$(PYTHON) -m mypy
+
+pytest: $(SETUP)
 	$(PYTHON) -m pytest
 
 jupyter: $(SETUP)
@@ -58,7 +77,7 @@ sanitize: memcheck memcheck-loops racecheck
 	.venv/bin/python -m pip install --quiet --editable '.[dev]'
 	touch $@
 
-# PyTorch is large, and only the tests need it.
+# PyTorch is large, and only the tests need it. They import too little of it to repay compiling it all.
 .venv/.reference: .venv/.installed
-	.venv/bin/python -m pip install --quiet --editable '.[dev,reference]'
+	.venv/bin/python -m pip install --quiet --no-compile --editable '.[dev,reference]'
 	touch $@
