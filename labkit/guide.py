@@ -9,6 +9,7 @@ from labkit import views
 from labkit.gpu.card import driver_installed, facts, open_card
 from labkit.interactive import in_notebook, shorten_errors
 from labkit.records import table
+from labkit.records.folder import card_folders, latest
 from labkit.records.places import project_root, results_to_read
 
 
@@ -19,7 +20,9 @@ def card_facts(device: int = 0) -> HTML:
     if driver_installed():
         cards, label = [facts(open_card(device))], "This machine's card. The labs will measure it live."
     else:
-        cards = list({e.card: e.record.card for e in _entries()[0] if not e.record.failed}.values())
+        folders = card_folders(results_to_read(project_root() / "results"))
+        good = ([record for record in latest(folder).values() if not record.failed] for folder in folders)
+        cards = [max(records, key=lambda record: record.recorded_at).card for records in good if records]
         label = "No NVIDIA driver here, so the labs will REPLAY. These are the cards that were recorded."
     rows = pd.DataFrame(map(_described, cards)).T.reset_index()
     rows.columns = ["", *(card["gpu"] for card in cards)]
@@ -28,17 +31,14 @@ def card_facts(device: int = 0) -> HTML:
 
 def headlines() -> HTML:
     """One row for each lab and card, in reading order."""
-    found, whose = _entries()
-    found.sort(key=lambda e: (e.record.notebook or f"~{e.record.lab}", e.card))
-    rows = pd.DataFrame(map(table.headline_row, found), columns=table.HEADLINE_COLUMNS)
-    return HTML(views.banner(whose) + views.table(rows, "Ranges are 95% intervals."))
-
-
-def _entries() -> tuple[list[table.Entry], str]:
     own = project_root() / "results"
     results = results_to_read(own)
     whose = "in this project's results folder" if results == own else "that came with labkit"
-    return table.entries(results), f"From the records {whose}. Nothing is measured now."
+    # A failed run names no notebook, and goes last.
+    found = sorted(table.entries(results), key=lambda e: (e.record.failed, e.record.notebook))
+    rows = pd.DataFrame(map(table.headline_row, found), columns=table.HEADLINE_COLUMNS)
+    label = f"From the records {whose}. Nothing is measured now."
+    return HTML(views.banner(label) + views.table(rows, "Ranges are 95% intervals."))
 
 
 def _described(card: dict[str, Any]) -> dict[str, str]:

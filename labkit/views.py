@@ -29,10 +29,10 @@ def headline(record: Record) -> str:
 
 
 def claim_rows(claims: Sequence[Claim]) -> pd.DataFrame:
-    return pd.DataFrame(
+    """Few columns, so that the statements have room."""
+    rows = pd.DataFrame(
         {
-            "claim": claim.id,
-            "statement": claim.statement,
+            "claim": f"{claim.id}: {claim.statement}",
             "measured": wording.reading(claim),
             "documented": wording.documented_as(claim),
             "published": wording.number(claim.prior.value) if claim.prior else "",
@@ -40,6 +40,7 @@ def claim_rows(claims: Sequence[Claim]) -> pd.DataFrame:
         }
         for claim in claims
     )
+    return rows.loc[:, (rows != "").any()]
 
 
 def conclusion(record: Record, caveats: Sequence[str]) -> str:

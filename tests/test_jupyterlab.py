@@ -171,6 +171,8 @@ def test_a_lab_runs_again_after_a_parameter_is_changed(open_tab, root):
 
     if not LIVE:
         tab.set_parameter("seed", 5)
+        tab.page.evaluate("jupyterapp.commands.execute('docmanager:save').then(() => null)")
+        assert '"seed = 5' in (root / "labs/01_graph_loop.ipynb").read_text(encoding="utf-8")
         tab.run_all()
         (error,) = tab.errors
         assert error.strip() == (
