@@ -4,6 +4,7 @@ import argparse
 import io
 import json
 import math
+import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -18,6 +19,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="replace")  # not every locale has a µ
     try:
         return args.command(args)
+    except BrokenPipeError:  # `labkit list | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
     except (LabkitError, OSError) as error:
         print(f"labkit: {error}", file=sys.stderr)
         return 2 if isinstance(error, UsageError) else 1
@@ -153,8 +157,8 @@ def _run(args: argparse.Namespace) -> int:
         )
 
     from labkit.records.table import HEADLINE_COLUMNS, headline_row
-    from labkit.runner.console import print_table, say
-    from labkit.runner.run import Run, shown
+    from labkit.runner.console import print_table, say, shown
+    from labkit.runner.run import Run
 
     replay = "REPLAY of recorded tables: nothing is measured on this machine."
     say(f"Measuring live on {card['gpu']}, driver {card['driver']}." if card else replay)

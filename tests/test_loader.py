@@ -1,11 +1,10 @@
-"""`load_results` gives back what was recorded, and `results.xlsx` holds the same."""
+"""`load_results` gives back what was recorded, and the file for Excel holds the same."""
 
+import codecs
 import csv
 import math
 import subprocess
 import sys
-import zipfile
-from xml.etree import ElementTree
 
 import pandas as pd
 import pytest
@@ -84,16 +83,7 @@ def test_the_import_leaves_pandas_alone():
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
-def test_the_workbook_has_typed_cells_and_no_formula(results):
-    with zipfile.ZipFile(results / "results.xlsx") as archive:
-        parts = {name: ElementTree.fromstring(archive.read(name)) for name in archive.namelist()}
-    sheet = parts["xl/worksheets/sheet1.xml"]
-    header, *cells = [[(c.get("t"), "".join(c.itertext())) for c in r] for r in sheet.iterfind(".//{*}row")]
-    rows = [dict(zip((text for _, text in header), row, strict=True)) for row in cells]
-    assert [rows[0][name] for name in ("measured", "headline", "driver")] == [
-        ("n", "-0.25"),
-        ("b", "1"),
-        ("inlineStr", "580.10"),
-    ]
-    assert [row["measured"] for row in rows[1:-1]] == [("inlineStr", word) for word in WORDS]
-    assert not sheet.findall(".//{*}f")
+def test_excel_gets_a_byte_order_mark_and_programs_get_none(results):
+    plain = (results / "results.csv").read_bytes()
+    assert plain.startswith(b"lab,")
+    assert (results / "results-excel.csv").read_bytes() == codecs.BOM_UTF8 + plain

@@ -1,4 +1,4 @@
-"""`results.csv`, its twin for spreadsheets and the headline table, all rebuilt from the records."""
+"""`results.csv`, its twin for Excel and the headline table, all rebuilt from the records."""
 
 import csv
 import io
@@ -11,7 +11,6 @@ from labkit.records.claims import Claim, verdict
 from labkit.records.folder import CUSTOM, card_folders, current_name, latest, write_text, writing
 from labkit.records.record import Record, card_slug
 from labkit.records.staleness import stale
-from labkit.records.workbook import as_workbook
 
 COLUMNS = (
     *("lab", "claim", "headline", "statement", "unit", "documented", "documented_as", "source"),
@@ -48,9 +47,10 @@ def rebuild(results: Path) -> list[Entry]:
     with writing(results):
         found = entries(results)
         headlines = headline_markdown(found)
-        write_text(results / "results.csv", as_csv(found))
-        # Excel needs a byte-order mark to read µ from a CSV file, and that would rename the column `lab`.
-        write_text(results / "results.xlsx", as_workbook(COLUMNS, _rows(found)))
+        write_text(results / "results.csv", text := as_csv(found))
+        # Excel needs a byte-order mark to read µ from a CSV file, and that would rename the column `lab`
+        # for programs that read plain UTF-8.
+        write_text(results / "results-excel.csv", "\ufeff" + text)
         write_text(results / "README.md", _INTRODUCTION + headlines)
         if results.name == "results":
             _quote_in(results.parent / "README.md", headlines)
@@ -70,12 +70,8 @@ def as_csv(found: Iterable[Entry]) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(COLUMNS)
-    writer.writerows(map(_cell, row) for row in _rows(found))
+    writer.writerows(map(_cell, _row(e, claim)) for e in found for claim in e.record.claims)
     return text.getvalue()
-
-
-def _rows(found: Iterable[Entry]) -> list[list[object]]:
-    return [_row(e, claim) for e in found for claim in e.record.claims]
 
 
 def _row(e: Entry, claim: Claim) -> list[object]:

@@ -9,6 +9,7 @@ from labkit.errors import UsageError
 from labkit.records.folder import writing
 from labkit.records.notebook import Notebook
 from labkit.records.places import project_root, shipped
+from labkit.runner.console import shown
 
 _TEMPLATE = Path(__file__).with_name("template")
 _PLACEHOLDER = "my_lab"
@@ -28,7 +29,7 @@ def new(name: str) -> None:
         kernels = [folder / "kernels" / f"{name}.cu" for folder in (labs, shipped() / "labs")]
         taken = [path for path in notebooks if Notebook(path).name == name]
         if taken := taken + list(filter(os.path.lexists, kernels)):
-            owner = _shown(taken[0]) if taken[0].is_relative_to(labs) else f"labkit's own {taken[0].name}"
+            owner = shown(taken[0]) if taken[0].is_relative_to(labs) else f"labkit's own {taken[0].name}"
             raise UsageError(f"The name {name} is taken by {owner}: choose another.")
         numbers = [int(found[1]) for path in notebooks if (found := re.match(r"(\d+)_", path.name))]
         notebook = labs / f"{max(numbers, default=0) + 1:02}_{name}.ipynb"
@@ -39,9 +40,5 @@ def new(name: str) -> None:
                 undo.callback(path.unlink)  # half a lab would hold on to the name
                 file.write(text.replace(_PLACEHOLDER, name))
         undo.pop_all()
-    print(f"Created {_shown(notebook)} and {_shown(kernels[0])}.")
+    print(f"Created {shown(notebook)} and {shown(kernels[0])}.")
     print(f"Open the notebook in JupyterLab, or measure and record it with `labkit run {name}`.")
-
-
-def _shown(path: Path) -> str:
-    return os.path.relpath(path)

@@ -16,8 +16,7 @@ from labkit.records.figure import key_figure
 from labkit.records.folder import NotRecorded
 from labkit.records.places import project_root, results_to_read, shipped
 from labkit.records.record import RECORD, Record, card_slug, failure
-from labkit.runner.console import Progress, say
-from labkit.runner.console import shown as shown
+from labkit.runner.console import Progress, say, shown
 from labkit.runner.execute import LabFailed, execute
 from labkit.runner.plan import Job
 

@@ -104,5 +104,5 @@ def test_a_notebook_shows_progress_and_runs_again_with_an_unsaved_parameter(proj
     text = nbformat.writes(client.execute())
     assert any(line.startswith("Measuring reads: ") for line in client.seen)
     assert "Measuring" not in text
-    assert all(f"helps against a stride of {stride} words" in text for stride in (33, 65))
+    assert all(f"helps compared with a stride of {stride} words" in text for stride in (33, 65))
     assert not project.results.exists()
