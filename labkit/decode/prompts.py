@@ -6,7 +6,7 @@ from itertools import chain
 from labkit.decode.tokenizer import Tokenizer
 from labkit.errors import UsageError
 
-_LONGEST_ORDINARY = 200
+_LONGEST_ORDINARY = 128
 
 
 def real_prompts(
@@ -38,7 +38,7 @@ def real_prompts(
 def _lengths(room: int, count: int) -> list[int]:
     ordinary, top = count - 3, min(_LONGEST_ORDINARY, room)
     lengths = [round(top ** (number / (ordinary - 1))) for number in range(ordinary)]
-    return sorted([*lengths, max(room // 4, 1), max(room // 2, 1), room])
+    return sorted([*lengths, max(room // 8, 1), max(room // 4, 1), room])
 
 
 def _prose() -> list[str]:

@@ -9,7 +9,6 @@ from labkit.records import wording
 from labkit.records.claims import Better, Claim
 
 NO_EFFECT = "no measurable effect"
-_VERBS = {NO_EFFECT: f"has {NO_EFFECT}", "undecided": "could not be judged"}
 
 
 @dataclass(frozen=True)
@@ -52,10 +51,12 @@ class Decision:
 
     def clause(self, claims: Sequence[Claim]) -> str:
         figures, outcome = self.figures(claims), self.outcome(claims)
-        opening = " ".join(filter(None, (self.subject, _VERBS.get(outcome, outcome), self.condition)))
         if withheld := [claim for claim in figures if claim.withheld]:
-            return f"{opening}: {withheld[0].note or withheld[0].withheld}"
-        return f"{opening}: {self.quantity} is {', against '.join(map(wording.quoted, figures))}"
+            reason = (withheld[0].note or str(withheld[0].withheld)).rstrip(".")
+            return f"there is no decision on {self.subject} {self.condition}".rstrip() + f": {reason}"
+        verb = f"has {outcome}" if outcome == NO_EFFECT else outcome
+        readings = ", against ".join(map(wording.quoted, figures))
+        return f"{self.subject} {verb} {self.condition}".rstrip() + f": {self.quantity} is {readings}"
 
     def sentence(self, claims: Sequence[Claim]) -> str:
         clause = self.clause(claims)

@@ -29,7 +29,7 @@ lab = Lab("{name}", globals())
 
 def poke(gpu):
     word = gpu.zeros(1, "i4")
-    source = Source('extern "C" __global__ void poke(int* at) {{ *at = 7; }}')
+    source = Source('extern "C" __global__ void poke(size_t at) {{ *(int*)at = 7; }}')
     gpu.load(source)["poke"].bind(1, 1, {address})()
     return pd.DataFrame({{"word": word.get()}})
 
@@ -40,7 +40,7 @@ lab.finish()
 
 def test_an_illegal_address_in_one_lab_leaves_the_next_working(tmp_path, monkeypatch):
     (tmp_path / "labs").mkdir()
-    for number, (name, address) in enumerate({"wild": 2**40, "tame": "word"}.items()):
+    for number, (name, address) in enumerate({"wild": 8, "tame": "word.pointer"}.items()):
         cells = [nbformat.v4.new_code_cell(LAB.format(name=name, address=address))]
         nbformat.write(nbformat.v4.new_notebook(cells=cells), tmp_path / f"labs/{number}_{name}.ipynb")
     monkeypatch.chdir(tmp_path)
