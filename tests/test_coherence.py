@@ -205,7 +205,7 @@ def test_prompts_are_many_different_and_of_every_size(cut):
     prompts = cut(2048, 16)
     lengths = [len(prompt) for prompt in prompts]
     assert len(set(prompts)) == len(prompts) >= 100
-    assert lengths[0] == 1 and lengths[-4:] == [200, 508, 1016, 2032] and 7000 < sum(lengths) < 9000
+    assert lengths[0] == 1 and lengths[-4:] == [128, 254, 508, 2032] and 5000 < sum(lengths) < 7000
     assert b" the " in bytes(prompts[-1])
 
 
