@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -60,13 +61,15 @@ class Lab:
 
         name, parameters = self._notebook.name, self._parameters(measuring=True)
         self._results = Path(self._run.get("results", project_root() / "results"))
-        current = fingerprint(self._notebook, parameters)
+        current = partial(fingerprint, self._notebook, parameters)
         if self.live:
             place, card = self._run.get("place", ""), facts(open_card(self._device))
-            self._record = Record(name, card, notebook=place, fingerprint=current, parameters=parameters)
+            self._record = Record(name, card, notebook=place, fingerprint=current(), parameters=parameters)
+            self._record.wide_fingerprint = current(wide=True)
         else:
             self._record = self._to_replay(parameters)
-        self._stale = self._record.fingerprint != current
+        wide = self._record.wide_fingerprint
+        self._stale = not self.live and (wide or self._record.fingerprint) != current(wide=bool(wide))
         #: The facts of the card that the numbers come from.
         self.card: dict[str, Any] = self._record.card
         plots.use_style()

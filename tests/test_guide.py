@@ -7,7 +7,7 @@ from tests.conftest import make_claim, make_record
 
 def test_it_shows_the_shipped_results_until_the_project_has_its_own(project, monkeypatch):
     monkeypatch.setattr("labkit.guide.driver_installed", lambda: False)
-    monkeypatch.setattr("labkit.records.table.is_stale", lambda *_: False)  # slow, and not the point here
+    monkeypatch.setattr("labkit.records.table.stale", lambda *_: False)  # slow, and not the point here
     project.lab("demo", "pass")
     assert "came with labkit" in headlines().data and "graph_loop" in headlines().data
     cards = card_facts().data

@@ -43,3 +43,15 @@ def test_an_edit_shows_at_once_even_with_the_same_size_and_time(project, stale, 
     assert stale() == [True, True]
     path.write_text(text)
     assert stale() == [False, False]
+
+
+@pytest.mark.parametrize("alias", ["partial(lab.claim, unit='µs')", "lab.claim"])
+def test_editing_a_claim_made_through_an_alias_makes_a_record_stale(project, alias):
+    def write(scale):
+        return Notebook(project.lab("demo", f"timed = {alias}", f"timed('cost', 'A cost', {scale} * 3)"))
+
+    hashes = [fingerprint.fingerprint(write(1), {}, wide) for wide in (False, True)]
+    record = make_record(notebook="labs/demo.ipynb", fingerprint=hashes[0], wide_fingerprint=hashes[1])
+    assert not table.entry("card", record).stale
+    write(2)
+    assert table.entry("card", record).stale

@@ -40,8 +40,12 @@ def measuring_parameters(notebook: Notebook) -> list[str]:
     return [name for name in notebook.parameters if name in used]
 
 
-def fingerprint(notebook: Notebook, parameters: dict[str, Any]) -> str:
-    statements, names = _from_calls(notebook, _MEASURES | _REPORTS)
+def fingerprint(notebook: Notebook, parameters: dict[str, Any], wide: bool = False) -> str:
+    """`wide` also follows claims made through an alias, as in `timed = partial(lab.claim, ...)`.
+
+    Format 1 and the spreads hold the hash without them.
+    """
+    statements, names = _from_calls(notebook, _MEASURES | _REPORTS, wide)
     parts = {"parameters": json.dumps(parameters, sort_keys=True)}
     wanted: dict[Path, set[str]] = {}
     queue = [("labkit.gpu.scope", "Gpu"), ("labkit.gpu.source", "Source")]  # a Lab hands these out
@@ -69,11 +73,15 @@ def fingerprint(notebook: Notebook, parameters: dict[str, Any]) -> str:
     return hashlib.sha256("\0".join(sorted(filter(None, parts.values()))).encode()).hexdigest()[:16]
 
 
-def _from_calls(notebook: Notebook, methods: set[str]) -> tuple[list[_Statement], set[str]]:
+def _from_calls(
+    notebook: Notebook, methods: set[str], aliases: bool = False
+) -> tuple[list[_Statement], set[str]]:
     statements = [_describe(node) for node in notebook.statements]
-    roots = [s for s in statements if _methods_called(s.node) & methods]
+    named = [s for s in statements if aliases and _methods_named(s.node) & methods]
+    roots = [s for s in statements if s in named or _methods_called(s.node) & methods]
     while True:  # calling a function that measures is measuring
         functions = {s.node.name for s in roots if isinstance(s.node, ast.FunctionDef)}
+        functions |= {name for s in named for name in s.writes}
         if not (callers := [s for s in statements if s.reads & functions and s not in roots]):
             return _reachable(statements, roots, set())
         roots += callers
@@ -118,6 +126,14 @@ def _bound(alias: ast.alias) -> str:
 def _methods_called(node: ast.AST) -> set[str]:
     calls = (call.func for call in ast.walk(node) if isinstance(call, ast.Call))
     return {function.attr for function in calls if isinstance(function, ast.Attribute)}
+
+
+def _methods_named(statement: ast.stmt) -> set[str]:
+    """Those that it gives another name: `f = x.method`, or `f = partial(x.method, ...)`."""
+    match statement:
+        case ast.Assign(value=ast.Attribute(attr=name) | ast.Call(args=[ast.Attribute(attr=name), *_])):
+            return {name}
+    return set()
 
 
 def _describe(node: ast.stmt) -> _Statement:
@@ -206,7 +222,7 @@ def _cuda_files(code: list[ast.stmt], folder: Path) -> dict[str, str]:
     return found
 
 
-def is_stale(notebook: Notebook, recorded: str, overrides: dict[str, Any]) -> bool:
+def is_stale(notebook: Notebook, recorded: str, overrides: dict[str, Any], wide: bool = False) -> bool:
     """Whether running the notebook now, with its defaults except `overrides`, would be another experiment."""
     defaults = {name: notebook.parameters[name].default for name in measuring_parameters(notebook)}
-    return fingerprint(notebook, {k: overrides.get(k, v) for k, v in defaults.items()}) != recorded
+    return fingerprint(notebook, {k: overrides.get(k, v) for k, v in defaults.items()}, wide) != recorded

@@ -50,6 +50,7 @@ class Record:
     #: Each step's CSV text.
     samples: dict[str, str] = field(default_factory=dict, repr=False)
     decisions: list[Decision] = field(default_factory=list)  # format 1 has none
+    wide_fingerprint: str = ""  # nor this, which decides staleness where it is given
 
     @property
     def headline(self) -> Claim:

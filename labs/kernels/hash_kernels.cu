@@ -9,7 +9,8 @@ __device__ inline void report(Counts* counts, unsigned long long probes, unsigne
 }
 
 // What an insert could not store is handed back, never dropped. It may be an older entry that was pushed out.
-// `spilled` has room for n pairs, and status[0] counts them. status[1] counts the pairs with the reserved key.
+// status[0] counts those in `spilled`, which needs room for every pair offered since status was last zeroed.
+// status[1] counts the pairs with the reserved key.
 template <unsigned SLOTS, bool ROBIN_HOOD>
 __device__ void insert(Table<SLOTS, ROBIN_HOOD> table, const uint2* pairs, unsigned n, uint2* spilled, unsigned* status, Counts* counts) {
     const unsigned groups = gridDim.x * blockDim.x / SLOTS;

@@ -56,3 +56,14 @@ def test_a_bucket_overflows_into_the_next_as_worked_by_hand(lab, gpu):
     first, second = (set(bucket) for bucket in (table.entries.get() >> 32).reshape(2, 8).tolist())
     assert first == {5, 2**31 + 80, 2**32 - 1}
     assert second == {2**31 + 10 * i for i in range(8)}
+
+
+@pytest.mark.parametrize("kind", ["ROBIN", "LINEAR"])
+def test_an_insert_that_reaches_its_limit_hands_a_pair_back(lab, gpu, kind):
+    pairs = np.column_stack([lab["key_of"](np.arange(100)), np.arange(100, dtype=np.uint32)])  # one home
+    table = lab["Table"](gpu, lab[kind], gpu.empty(4096, np.uint64), limit=2)
+    table.insert(gpu.array(pairs), spilled := gpu.empty(pairs.shape, np.uint32))()
+    table.find(gpu.array(pairs[:, 0]), values := gpu.empty(100, np.uint32))()
+    back, found = spilled.get()[: table.status.get()[0], 1], values.get()
+    assert len(back) >= 100 - 2 * 16
+    assert sorted([*back, *found[found != lab["MISSING"]]]) == list(range(100))

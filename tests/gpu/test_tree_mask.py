@@ -5,6 +5,7 @@ from functools import partial
 
 import pytest
 
+from labkit.errors import WrongResult
 from labkit.gpu import Source
 from labkit.gpu.card import attribute
 from labkit.measure import check_contracts
@@ -27,12 +28,10 @@ def test_the_smaller_tiles_hold_the_contracts(lab, gpu, bands, arm, tile):
 
 @pytest.mark.unsanitized
 def test_a_node_that_sees_a_stranger_is_caught(lab, gpu, tmp_path):
-    def leaks():
-        return lab["leaks"](gpu).groupby("arm")["leaked to"].sum()[lab["BITS"]]
-
-    assert leaks() == 0
+    assert lab["leaks"](gpu).groupby("arm")["leaked to"].sum()[lab["BITS"]] == 0
     folder = shutil.copytree(lab["streaming"].path.parent, tmp_path / "kernels")
     masks = folder / "tree_problem.cuh"
     masks.write_text(masks.read_text().replace("first, p.ancestors(row))", "first, p.ancestors(row) | 32)"))
     lab["streaming"] = Source.read(folder / "tree_attention.cu")
-    assert leaks() > 0
+    with pytest.raises(WrongResult, match="node 5 moves"):
+        lab["leaks"](gpu)
