@@ -1,5 +1,6 @@
 """One figure style. Tables come from `labkit.measure.summarise`: `value`, `low` and `high` for each row."""
 
+import math
 from itertools import cycle
 from typing import Any
 
@@ -46,11 +47,19 @@ def bars(ax: Any, table: pd.DataFrame, unit: str, *, title: str = "", label: str
     """One horizontal bar a row, with its interval and its value."""
     errors = [table["value"] - table["low"], table["high"] - table["value"]]
     drawn = ax.barh(table[label], table["value"], xerr=errors, color=COLOURS[0], height=0.65, capsize=2)
-    ax.bar_label(drawn, [f"{v:,.0f}" if abs(v) >= 100 else f"{v:.3g}" for v in table["value"]], padding=3)
+    ax.bar_label(drawn, list(map(_figure, table["value"], table["low"], table["high"])), padding=3)
     ax.set_ylim(max(ax.get_yticks()) + 0.6, -1.05)  # first row on top, with room above for a limit's label
     ax.grid(visible=False, axis="y")
     ax.margins(x=0.16)
     ax.set(xlabel=unit, title=title)
+
+
+def _figure(value: float, low: float, high: float) -> str:
+    """Three significant digits, or fewer where the interval does not support them."""
+    digits = 2 - math.floor(math.log10(abs(value))) if value and math.isfinite(value) else 0
+    if high > low:
+        digits = min(digits, -math.floor(math.log10((high - low) / 3)))
+    return f"{value:z,.{max(digits, 0)}f}"
 
 
 def lines(ax: Any, table: pd.DataFrame, x: str, *, by: str = "arm", log: str = "", **labels: Any) -> None:

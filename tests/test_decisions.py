@@ -33,6 +33,8 @@ def test_an_outcome_needs_every_point_of_the_interval_on_one_side(ours, other, b
 def test_an_effect_inside_the_control_is_none():
     claim = figure("ours", [1, 3], note="no measurable effect; a remark")
     assert decision().sentence([claim]).startswith("The trick has no measurable effect at batch one: ")
+    assert "A/A control" in decision().sentence([claim])
+    assert decision(against=5).outcome([claim]) == "hurts"
 
 
 def test_the_quotation_stands_alone():

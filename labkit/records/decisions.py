@@ -44,10 +44,12 @@ class Decision:
             return "undecided"
         low, high = _span(figures[0])
         floor, ceiling = _span(figures[1]) if len(figures) > 1 else (float(self.against),) * 2
-        inside_control = len(figures) == 1 and figures[0].note.startswith(NO_EFFECT)
-        if inside_control or (low <= ceiling and floor <= high):
+        if self._inside_control(figures[0]) or (low <= ceiling and floor <= high):
             return NO_EFFECT
         return "helps" if (low > ceiling) == (self.better == "higher") else "hurts"
+
+    def _inside_control(self, claim: Claim) -> bool:
+        return self.against == int(claim.unit == "×") and claim.note.startswith(NO_EFFECT)
 
     def clause(self, claims: Sequence[Claim]) -> str:
         figures, outcome = self.figures(claims), self.outcome(claims)
@@ -56,6 +58,8 @@ class Decision:
             return f"there is no decision on {self.subject} {self.condition}".rstrip() + f": {reason}"
         verb = f"has {outcome}" if outcome == NO_EFFECT else outcome
         readings = ", against ".join(map(wording.quoted, figures))
+        if self._inside_control(figures[0]):
+            readings += ", within what the A/A control allows"
         return f"{self.subject} {verb} {self.condition}".rstrip() + f": {self.quantity} is {readings}"
 
     def sentence(self, claims: Sequence[Claim]) -> str:

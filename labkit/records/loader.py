@@ -67,7 +67,7 @@ def _table(file: Path) -> tuple[list[str], dict[int, dict[str, str]], str]:
         text = file.read_bytes().decode("utf-8-sig")
     except FileNotFoundError:
         raise UsageError(
-            f"There is no {file}. `labkit report` writes results.csv from the records."
+            f"There is no {file}. A live `labkit run` writes one, as does `labkit report` beside records."
         ) from None
     except OSError as error:
         raise UsageError(f"Cannot read {file}: {error.strerror}.") from None

@@ -41,6 +41,8 @@ def value_and_interval(claim: Claim) -> tuple[str, str]:
 
 
 def with_unit(figure: str, unit: str) -> str:
+    if figure == "1" and re.fullmatch(r"[a-z]{3,}s", unit):
+        unit = unit[:-1]
     return figure + (unit if unit in ("", "%", "×") else f" {unit}")
 
 

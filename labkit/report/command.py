@@ -13,7 +13,7 @@ from labkit.report.as_markdown import as_markdown
 from labkit.report.content import TITLE, build
 from labkit.runner.console import print_table, say, shown
 
-_DATA = (".csv", ".json", ".xlsx", ".png", ".ipynb")
+_OTHER_FORMATS = (".csv", ".json", ".xlsx", ".png", ".ipynb", ".pdf", ".docx")
 
 
 def report(results: Path, format: str | None, out: Path | None) -> None:
@@ -51,11 +51,12 @@ def _check(path: Path, source: Path, shipped: bool) -> None:
     if path.is_dir():
         raise UsageError(f"{path} is a folder: give --out a file, such as {path / 'report.html'}.")
     in_results = path.parent == source.resolve() or (path.parent / "results.csv").exists()
+    markdown = path.suffix.lower() in (".md", ".markdown")
     foreign = path.is_file() and not path.read_bytes().startswith(f"# {TITLE}".encode())
-    if path.suffix.lower() in _DATA:
-        reason = f"a {path.suffix} file holds data"
-    elif path.name.lower() == "readme.md" and (in_results or foreign):
-        reason = "that README is not a report"
+    if path.suffix.lower() in _OTHER_FORMATS:
+        reason = f"a report is HTML or Markdown, and no {path.suffix} file"
+    elif (path.name.lower() == "readme.md" and in_results) or (markdown and foreign):
+        reason = "that file is not a report"
     elif any((path.parent / name).exists() for name in (RECORD, FAILURE)):
         reason = "that folder is a record, which the next run replaces"
     elif shipped and path.is_relative_to(source.resolve()):

@@ -42,3 +42,5 @@ def new(name: str) -> None:
         undo.pop_all()
     print(f"Created {shown(notebook)} and {shown(kernels[0])}.")
     print(f"Open the notebook in JupyterLab, or measure and record it with `labkit run {name}`.")
+    if not any(path.is_relative_to(labs) for path in notebooks):
+        print("From now on `labkit run` runs this folder's labs. `labkit init` adds labkit's own to them.")
