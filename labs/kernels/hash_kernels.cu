@@ -67,7 +67,7 @@ __device__ void find(Table<SLOTS, ROBIN_HOOD> table, const unsigned* keys, unsig
         if (hashed != RESERVED) ++total, longest = max(longest, probes);
     }
     __syncwarp();
-    for (unsigned i = lane; i < end; i += 32) values[first + i] = batch[i];
+    for (unsigned i = lane; i < end; i += 32) __stcg(values + first + i, batch[i]);
     if (counts) report(counts, total, longest);
 }
 

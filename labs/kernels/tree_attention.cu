@@ -1,7 +1,7 @@
 // Streaming attention with an online softmax, on mma.sync. A block takes 64 query rows and one split of the
 // positions, a tile at a time; a second kernel combines the splits.
 //
-// Shared memory's bandwidth runs out before the tensor cores do. So queries and output both stay in registers,
+// Reading shared memory takes about as long as the arithmetic does. So queries and output both stay in registers,
 // and the eight warps share out each phase in the way that reads least:
 //   scores    32 rows and a quarter of the width each, to be summed across the quarters
 //   softmax   8 rows each
