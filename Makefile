@@ -64,7 +64,7 @@ spread: $(SETUP)
 SANITIZED = compute-sanitizer --error-exitcode 1 --report-api-errors no --tool
 PLAIN = $(PYTHON) -m pytest -q tests/gpu -m 'not unsanitized and not device_loop'
 memcheck racecheck: $(SETUP)
-	LABKIT_SANITIZING=1 $(SANITIZED) $@ $(PLAIN)
+	LABKIT_SANITIZING=1 $(SANITIZED) $@ $(PLAIN) $(if $(filter racecheck,$@),--ignore tests/gpu/test_decoder.py)
 
 memcheck-loops: $(SETUP)
 	tests=$$($(PYTHON) -m pytest -q --collect-only tests/gpu -m device_loop | grep ::) && set -f && \

@@ -35,16 +35,19 @@ def bands(monkeypatch):
 
 @pytest.fixture
 def open_lab(monkeypatch):
-    """Runs a lab's own cells in this process, as far as its contracts, and returns their names."""
+    """Runs a lab's own cells in this process, as far as its contracts, and returns their names.
+
+    Measuring is skipped, so whatever the contracts need of it must be given.
+    """
     monkeypatch.chdir(LABS)
     monkeypatch.setenv("MPLBACKEND", "agg")
     monkeypatch.setattr("labkit.lab.display", lambda *_: None)
 
-    def run(name, verify=True, until="lab.verify"):
+    def run(name, verify=True, until="lab.verify", **given):
         cells = json.loads(next(LABS.glob(f"*_{name}.ipynb")).read_text())["cells"]
         code = [s for c in cells if c["cell_type"] == "code" for s in ast.parse("".join(c["source"])).body]
         last = max(i for i, statement in enumerate(code) if until in ast.unparse(statement))
-        names, timed = {}, set()
+        names, timed = dict(given), set()
         for statement in code[: last + 1]:
             text = ast.unparse(statement)
             used = {node.id for node in ast.walk(statement) if isinstance(node, ast.Name)}

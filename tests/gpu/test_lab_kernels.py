@@ -22,7 +22,7 @@ from labkit.measure import check_contracts
 def test_a_labs_kernels_hold_their_contracts(open_lab, gpu, bands, monkeypatch, name):
     subjects = []
     monkeypatch.setattr("labkit.lab.Lab.verify", lambda _, *given, **__: subjects.extend(given))
-    open_lab(name)
+    open_lab(name, **({"largest": {"cluster, opted in": 8}} if name == "handoff" else {}))
     assert subjects
     for subject in subjects:
         table = check_contracts(gpu, subject)
