@@ -18,15 +18,15 @@ LABKIT := $(PYTHON) -m labkit
 
 RERUNS ?= 5
 
-.PHONY: labs test test-setup chromium lint pytest jupyter check spread sanitize memcheck memcheck-loops racecheck
+.PHONY: labs test test-setup chromium lint test-labs test-rest jupyter check spread sanitize memcheck memcheck-loops racecheck
 
 labs: $(SETUP)
 	$(LABKIT) run $(ARGS)
 
-# Each half keeps about one core busy.
+# Two jobs at a time. Every GPU test is in test-rest, so no two share the card.
 test:
 	@$(MAKE) --no-print-directory -j2 test-setup
-	@$(MAKE) --no-print-directory -j2 lint pytest
+	@$(MAKE) --no-print-directory -j2 --keep-going --output-sync test-rest lint test-labs
 
 test-setup: $(TEST_SETUP)
 	@:
@@ -40,8 +40,12 @@ lint: $(SETUP)
 	$(PYTHON) -m ruff format --check .
 	$(PYTHON) -m mypy
 
-pytest: $(SETUP)
-	$(PYTHON) -m pytest
+# Compiling and replaying the labs takes about as long as all the other tests.
+test-labs: $(SETUP)
+	$(PYTHON) -m pytest -p no:cacheprovider tests/test_labs.py
+
+test-rest: $(SETUP)
+	$(PYTHON) -m pytest --ignore tests/test_labs.py
 
 jupyter: $(SETUP)
 	$(PYTHON) -m jupyterlab labs
