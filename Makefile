@@ -76,12 +76,13 @@ memcheck-loops: $(SETUP)
 
 sanitize: memcheck memcheck-loops racecheck
 
+# Too little of these packages is ever imported to repay compiling them all.
 .venv/.installed: pyproject.toml
 	python3 -m venv .venv
-	.venv/bin/python -m pip install --quiet --editable '.[dev]'
+	.venv/bin/python -m pip install --quiet --no-compile --editable '.[dev]'
 	touch $@
 
-# PyTorch is large, and only the tests need it. They import too little of it to repay compiling it all.
+# PyTorch is large, and only the tests need it.
 .venv/.reference: .venv/.installed
 	.venv/bin/python -m pip install --quiet --no-compile --editable '.[dev,reference]'
 	touch $@

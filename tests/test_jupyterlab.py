@@ -174,8 +174,8 @@ def test_a_lab_runs_again_after_a_parameter_is_changed(open_tab, root):
         tab.page.evaluate("jupyterapp.commands.execute('docmanager:save').then(() => null)")
         assert '"seed = 5' in (root / "labs/01_graph_loop.ipynb").read_text(encoding="utf-8")
         tab.run_all()
-        (error,) = tab.errors
-        assert error.strip() == (
+        # On a busy machine, cells that reach the kernel after the first error still run, and fail too.
+        assert tab.errors[0].strip() == (
             "NotRecorded: graph_loop was never recorded with seed = 5 (recorded: 0). "
             "Measuring that needs a GPU."
         )

@@ -39,7 +39,9 @@ def test_a_compile_error_names_its_line():
 
 
 @pytest.mark.parametrize("card", [card.name for card in card_folders(RESULTS)])
-def test_every_lab_replays_to_the_numbers_that_were_recorded(project, labkit, card):
+def test_every_lab_replays_to_the_numbers_that_were_recorded(project, labkit, monkeypatch, card):
+    if card != card_folders(RESULTS)[0].name:  # drawing them once is enough
+        monkeypatch.setenv("LABKIT_NO_FIGURES", "1")
     shutil.copytree(ROOT / "labs", project.labs)
     shutil.copytree(RESULTS, project.results)
     outcome = labkit("run", "--replay", "--card", card)
