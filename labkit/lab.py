@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from functools import partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +27,7 @@ from labkit.measure.conditions import conditions
 from labkit.measure.contracts import Subject, check_contracts, overview
 from labkit.records.claims import Better, Claim, Clock, Documented, Prior
 from labkit.records.decisions import NO_EFFECT, Decision
-from labkit.records.fingerprint import fingerprint, measuring_parameters
+from labkit.records.fingerprint import fingerprint, measuring_parameters, vouches_for
 from labkit.records.folder import recorded, write_files
 from labkit.records.notebook import Notebook, labs_in
 from labkit.records.places import project_root, results_to_read, shipped
@@ -61,15 +61,18 @@ class Lab:
 
         name, parameters = self._notebook.name, self._parameters(measuring=True)
         self._results = Path(self._run.get("results", project_root() / "results"))
-        current = partial(fingerprint, self._notebook, parameters)
         if self.live:
-            place, card = self._run.get("place", ""), facts(open_card(self._device))
-            self._record = Record(name, card, notebook=place, fingerprint=current(), parameters=parameters)
-            self._record.wide_fingerprint = current(wide=True)
+            self._record = Record(
+                name,
+                facts(open_card(self._device)),
+                notebook=self._run.get("place", ""),
+                fingerprint=fingerprint(self._notebook, parameters),
+                wide_fingerprint=fingerprint(self._notebook, parameters, wide=True),
+                parameters=parameters,
+            )
         else:
             self._record = self._to_replay(parameters)
-        wide = self._record.wide_fingerprint
-        self._stale = not self.live and (wide or self._record.fingerprint) != current(wide=bool(wide))
+        self._stale = not self.live and not vouches_for(self._notebook, parameters, self._record)
         #: The facts of the card that the numbers come from.
         self.card: dict[str, Any] = self._record.card
         plots.use_style()
@@ -153,13 +156,20 @@ class Lab:
         if not self._watched:
             yield lambda: None
             return
-        name, seconds = self._notebook.name, None
-        for card in ("", card_slug(self.card["gpu"])):  # this card's record wins, if it has one
-            with suppress(LabkitError, KeyError):
-                record = recorded(results_to_read(self._results, name), name, self._record.parameters, card)
-                seconds = record.steps[step]["seconds"]
-        with ProgressLine(step, seconds) as line:
+        with ProgressLine(step, self._recorded_seconds.get(step)) as line:
             yield line.advance
+
+    @cached_property
+    def _recorded_seconds(self) -> dict[str, float]:
+        """How long each step took in a record with these parameters. This card's wins, if it has one."""
+        name, seconds = self._notebook.name, dict[str, float]()
+        for card in ("", card_slug(self.card["gpu"])):
+            with suppress(LabkitError):
+                record = recorded(results_to_read(self._results, name), name, self._record.parameters, card)
+                seconds |= {
+                    step: about["seconds"] for step, about in record.steps.items() if "seconds" in about
+                }
+        return seconds
 
     def claim(
         self,
@@ -232,7 +242,7 @@ class Lab:
             raise UsageError(f"Claim {claim} before deciding on it.")
         row = self._claims[claim]
         way: Any = better or row.better or ("higher" if row.withheld else None)
-        neutral = int(row.unit == "×") if against is None else _scalar(against)
+        neutral = row.neutral if against is None else _scalar(against)
         decision = Decision(claim, subject, condition, quantity, way, neutral)
         decision.figures(list(self._claims.values()))
         self._decisions[claim] = decision

@@ -9,6 +9,8 @@ import pandas as pd
 from cycler import cycler
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
+from labkit.records.wording import decimals
+
 # Okabe and Ito's palette. Every series also has its own marker, so colour is never the only cue.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999", "#7F6000")
 _MARKERS = "osD^vPX*h"
@@ -58,7 +60,7 @@ def _figure(value: float, low: float, high: float) -> str:
     """Three significant digits, or fewer where the interval does not support them."""
     digits = 2 - math.floor(math.log10(abs(value))) if value and math.isfinite(value) else 0
     if high > low:
-        digits = min(digits, -math.floor(math.log10((high - low) / 3)))
+        digits = min(digits, decimals(low, high))
     return f"{value:z,.{max(digits, 0)}f}"
 
 

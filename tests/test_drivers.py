@@ -1,15 +1,12 @@
 """Two drivers on one model of card: both are kept, and can be compared."""
 
-import os
-import shutil
-from pathlib import Path
-
 import pytest
 
 from labkit.records import folder
 from labkit.records.record import failure
 from labkit.records.spread import record_spread, spread_of
 from tests.conftest import CARD, make_claim, make_record
+from tests.crashes import crashes_while_storing
 from tests.pictures import png
 
 UPDATED = {**CARD, "driver": "590.2"}
@@ -51,20 +48,8 @@ def test_the_earlier_drivers_record_moves_aside_whole_and_the_newest_is_replayed
     assert [record.headline.measured for record in replayed] == [111, 111, 100]
 
 
-def test_a_crash_at_any_rename_loses_neither_driver(results, tmp_path, monkeypatch):
-    crashes = []
-
-    def copying(rename):
-        def call(source, target):
-            rename(source, target)
-            crashes.append(shutil.copytree(results, tmp_path / f"crash{len(crashes)}"))
-
-        return call
-
-    with monkeypatch.context() as patch:
-        patch.setattr(Path, "rename", copying(os.rename))
-        patch.setattr(Path, "replace", copying(os.replace))
-        folder.store(results, timed(110, UPDATED))
+def test_a_crash_at_any_rename_loses_neither_driver(results, tmp_path):
+    crashes = crashes_while_storing(results, timed(110, UPDATED), tmp_path)
     assert all(100 in figures(crash).values() and "test-100" in figures(crash) for crash in crashes)
     for crash in crashes:
         folder.store(crash, timed(120, UPDATED))

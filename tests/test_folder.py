@@ -3,9 +3,7 @@
 import errno
 import itertools
 import os
-import shutil
 import threading
-from pathlib import Path
 
 import pytest
 
@@ -13,6 +11,7 @@ from labkit.errors import LabkitError
 from labkit.records import folder
 from labkit.records.record import Record, failure
 from tests.conftest import CARD, OTHER_CARD, make_record, snapshot
+from tests.crashes import crashes_while_storing
 
 
 @pytest.fixture
@@ -43,24 +42,8 @@ def test_a_failure_hides_the_good_record_without_destroying_it_until_the_next_su
     assert shown(results).measured == 2
 
 
-def test_a_crash_at_any_rename_leaves_a_whole_record_and_the_next_run_tidies_up(
-    results, tmp_path, monkeypatch
-):
-    """A copy of the folder just before and after each rename is what a power cut there would leave."""
-    crashes = []
-
-    def copying(rename):
-        def call(source, target):
-            crashes.append(shutil.copytree(results, tmp_path / f"crash{len(crashes)}"))
-            rename(source, target)
-            crashes.append(shutil.copytree(results, tmp_path / f"crash{len(crashes)}"))
-
-        return call
-
-    with monkeypatch.context() as patch:
-        patch.setattr(Path, "rename", copying(os.rename))
-        patch.setattr(Path, "replace", copying(os.replace))
-        folder.store(results, make_record(2.0))
+def test_a_crash_at_any_rename_leaves_a_whole_record_and_the_next_run_tidies_up(results, tmp_path):
+    crashes = crashes_while_storing(results, make_record(2.0), tmp_path)
     assert any(not (crash / "test-100/demo").exists() for crash in crashes)  # between the two renames
     assert [shown(crash).measured for crash in crashes] == [1] * (len(crashes) - 1) + [2]
     for crash in crashes:

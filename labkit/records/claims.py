@@ -87,6 +87,11 @@ class Claim:
     def is_behaviour(self) -> bool:
         return isinstance(self.measured, str)
 
+    @property
+    def neutral(self) -> int:
+        """The figure that means no effect: 1 for a ratio, and 0 for anything else."""
+        return int(self.unit == "×")
+
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Claim":
         parts = {"documented": Documented, "prior": Prior}

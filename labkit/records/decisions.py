@@ -49,7 +49,7 @@ class Decision:
         return "helps" if (low > ceiling) == (self.better == "higher") else "hurts"
 
     def _inside_control(self, claim: Claim) -> bool:
-        return self.against == int(claim.unit == "×") and claim.note.startswith(NO_EFFECT)
+        return self.against == claim.neutral and claim.note.startswith(NO_EFFECT)
 
     def clause(self, claims: Sequence[Claim]) -> str:
         figures, outcome = self.figures(claims), self.outcome(claims)

@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from labkit.records.notebook import Notebook
+from labkit.records.record import Record
 
 _PACKAGE = Path(__file__).parents[1]
 _FOLLOWED = ("labkit.gpu", "labkit.measure", "labkit.decode")
@@ -222,7 +223,13 @@ def _cuda_files(code: list[ast.stmt], folder: Path) -> dict[str, str]:
     return found
 
 
-def is_stale(notebook: Notebook, recorded: str, overrides: dict[str, Any], wide: bool = False) -> bool:
+def vouches_for(notebook: Notebook, parameters: dict[str, Any], record: Record) -> bool:
+    """Whether `record` came from this code with these parameters, by the widest hash that it holds."""
+    wide = record.wide_fingerprint
+    return fingerprint(notebook, parameters, bool(wide)) == (wide or record.fingerprint)
+
+
+def is_stale(notebook: Notebook, record: Record, overrides: dict[str, Any]) -> bool:
     """Whether running the notebook now, with its defaults except `overrides`, would be another experiment."""
     defaults = {name: notebook.parameters[name].default for name in measuring_parameters(notebook)}
-    return fingerprint(notebook, {k: overrides.get(k, v) for k, v in defaults.items()}, wide) != recorded
+    return not vouches_for(notebook, {k: overrides.get(k, v) for k, v in defaults.items()}, record)

@@ -25,11 +25,11 @@ def notebook_of(record: Record) -> Notebook:
 
 
 def stale(record: Record, overrides: dict[str, Any]) -> bool:
-    notebook, recorded = notebook_of(record), record.wide_fingerprint or record.fingerprint
+    notebook, recorded = notebook_of(record), (record.fingerprint, record.wide_fingerprint)
     try:
         question = notebook.path, _sources(notebook), recorded, json.dumps(overrides)
         if question not in _answers:
-            _answers[question] = is_stale(notebook, recorded, overrides, bool(record.wide_fingerprint))
+            _answers[question] = is_stale(notebook, record, overrides)
     except UsageError:  # without its notebook, nothing vouches for a record
         return True
     return _answers[question]

@@ -29,15 +29,19 @@ def value_and_interval(claim: Claim) -> tuple[str, str]:
     if low is None or high is None or math.isclose(low, high, abs_tol=1e-12):
         exact = value == int(value) or abs(value) >= 1000
         return with_unit(f"{value:z,.0f}" if exact else f"{value:.4g}", claim.unit), ""
-    digits = -math.floor(math.log10(abs(high - low) / 3))
+    digits, neutral = decimals(low, high), claim.neutral
     # An interval that clears "no effect" must not be rounded onto it.
-    neutral = int(claim.unit == "×")
     while not low <= neutral <= high and round(low, digits) <= neutral <= round(high, digits):
         if math.isclose(low, neutral, abs_tol=1e-12) or math.isclose(high, neutral, abs_tol=1e-12):
             break
         digits += 1
     shown = [f"{round(n, digits):z,.{max(digits, 0)}f}" for n in (value, low, high)]
     return with_unit(shown[0], claim.unit), f"{shown[1]} to {shown[2]}"
+
+
+def decimals(low: float, high: float) -> int:
+    """The decimal places that an interval supports; negative for tens and beyond."""
+    return -math.floor(math.log10(abs(high - low) / 3))
 
 
 def with_unit(figure: str, unit: str) -> str:
@@ -48,7 +52,8 @@ def with_unit(figure: str, unit: str) -> str:
 
 def quoted(claim: Claim) -> str:
     """The same for a sentence that stands alone: `8.41 µs (95% interval 8.32 to 8.55)`."""
-    return re.sub(r" \(([-\d.,]+ to [-\d.,]+)\)$", r" (95% interval \1)", reading(claim))
+    value, interval = value_and_interval(claim)
+    return f"{value} (95% interval {interval})" if interval else value
 
 
 def documented(claim: Claim) -> str:

@@ -17,7 +17,7 @@ from labkit.records.notebook import Notebook
 from labkit.records.staleness import notebook_of
 from labkit.records.table import Entry
 from labkit.report.columns import Column, columns_of
-from labkit.report.rows import MARKS, Notes, Row, row
+from labkit.report.rows import Notes, Row, marks, row
 
 TITLE = "GPU mechanisms, measured"
 _URL = re.compile(r"(\bhttps?://(?:[^\s<>\"()]|\([^\s<>\"()]*\))+(?<![.,;:!?']))")
@@ -154,7 +154,6 @@ def _section(results: Path, lab: str, notebook: Notebook, columns: Sequence[Colu
 def _conclusion(column: Column, e: Entry) -> Conclusion:
     record, card = e.record, e.record.card
     decisions = [(d.outcome(record.claims), d.sentence(record.claims)) for d in record.decisions]
-    marks = dict.fromkeys([record.headline.withheld or "", *(caveat.split()[0] for caveat in e.caveats)])
     facts = {"driver": "driver", "cuda": "CUDA", "nvrtc": "NVRTC", "cpu": "host"}
     about = [card["gpu"], *(f"{label} {card[key]}" for key, label in facts.items() if card.get(key))]
     parameters = {**record.parameters, **record.analysis_parameters}
@@ -162,7 +161,7 @@ def _conclusion(column: Column, e: Entry) -> Conclusion:
     setting = ", ".join(filter(None, [*about, record.recorded_at, *e.caveats]))
     return Conclusion(
         column,
-        [mark for mark in marks if mark in MARKS],
+        marks(record.headline.withheld or "", e),
         decisions,
         quotation(record, e.caveats),
         f"{setting}. Parameters: {values}." if values else f"{setting}.",

@@ -72,12 +72,16 @@ def row(pairs: Sequence[tuple[Entry, Claim] | None], notes: Notes | None = None,
     def cell(e: Entry, claim: Claim) -> Cell:
         own = [remark for remark in _remarks(claim, notes, brief) if remark not in shared]
         reworded = [claim.statement] * (claim.statement != first.statement and not e.record.failed)
-        marks = [verdict(claim), *(caveat.split()[0] for caveat in e.caveats)]
-        shown = [mark for mark in dict.fromkeys(marks) if mark in MARKS]
-        return Cell(*wording.value_and_interval(claim), shown, reworded + own)
+        return Cell(*wording.value_and_interval(claim), marks(verdict(claim), e), reworded + own)
 
     cells = [pair and cell(*pair) for pair in pairs]
     return Row(entry.record.lab, first.id, first.statement, first.headline, shared, cells)
+
+
+def marks(outcome: str, e: Entry) -> list[str]:
+    """Those of `MARKS` that an outcome and its record's caveats earn."""
+    words = dict.fromkeys([outcome, *(caveat.split()[0] for caveat in e.caveats)])
+    return [word for word in words if word in MARKS]
 
 
 def _remarks(claim: Claim, notes: Notes | None, brief: bool) -> list[str]:
