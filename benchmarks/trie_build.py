@@ -42,7 +42,7 @@ def write_list(path: Path, count: int) -> None:
 
 
 def measure_here(path: str, tokenizer: str) -> None:
-    from labkit.decode.tools import load_tools
+    from labkit.decode.grammar.tools import load_tools
 
     start = time.perf_counter()
     tools = load_tools(path, tokenizer)

@@ -134,7 +134,7 @@ def _positive(text: str) -> float:
 
 
 def _results(args: argparse.Namespace) -> Path:
-    from labkit.records.places import project_root
+    from labkit.notebook.places import project_root
 
     results: Path = (args.results or project_root() / "results").resolve()
     if results.exists() and not results.is_dir():
@@ -172,9 +172,9 @@ def _run(args: argparse.Namespace) -> int:
 
 
 def _list(args: argparse.Namespace) -> int:
-    from labkit.records.fingerprint import measuring_parameters
-    from labkit.records.notebook import labs_in
-    from labkit.records.places import labs_folder
+    from labkit.notebook.document import labs_in
+    from labkit.notebook.fingerprint import measuring_parameters
+    from labkit.notebook.places import labs_folder
 
     for name, notebook in labs_in(labs_folder()).items():
         print(f"{name}: {notebook.title}")
@@ -186,7 +186,7 @@ def _list(args: argparse.Namespace) -> int:
 
 
 def _publish(args: argparse.Namespace) -> int:
-    from labkit.records.places import project_root
+    from labkit.notebook.places import project_root
     from labkit.runner.publish import newest_run, publish
 
     root = project_root()
@@ -223,7 +223,7 @@ def _new(args: argparse.Namespace) -> int:
 
 
 def _compare(args: argparse.Namespace) -> int:
-    from labkit.records.gate import compare
+    from labkit.gate.compare import compare
     from labkit.runner.console import print_findings
 
     print_findings(findings := compare(args.base, args.new, args.tolerance))
@@ -243,8 +243,8 @@ def _spread(args: argparse.Namespace) -> int:
 
 
 def _trie(args: argparse.Namespace) -> int:
-    from labkit.decode.fit import as_text, describe
-    from labkit.decode.tools import load_tools
+    from labkit.decode.grammar.fit import as_text, describe
+    from labkit.decode.grammar.tools import load_tools
 
     tools = load_tools(args.file, args.tokenizer, prefix=args.prefix, end_tokens=args.end_token)
     for warning in tools.warnings:

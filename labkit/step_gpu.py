@@ -8,8 +8,8 @@ from dataclasses import replace
 from types import CodeType
 from typing import Any
 
-from labkit.arguments import Parameter, check_arguments, declarations
 from labkit.gpu import Gpu, Launch, Source
+from labkit.gpu.arguments import Parameter, check_arguments, declarations
 from labkit.gpu.launch import Extent, Kernel, Module
 from labkit.gpu.source import PACKAGE_PARENT
 from labkit.measure import Subject

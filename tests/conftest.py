@@ -15,6 +15,9 @@ from labkit.cli import main
 from labkit.records.claims import Claim
 from labkit.records.record import Record
 
+pytest_plugins = ["tests.on_card"]
+
+CHECKOUT = Path(__file__).parents[1]
 CARD = {"gpu": "NVIDIA Test 100", "driver": "580.1", "unit": f"test-{os.getpid()}", "sm": 90, "cpu": "A"}
 OTHER_CARD = {**CARD, "gpu": "NVIDIA Test 200"}
 

@@ -4,8 +4,8 @@ import os
 
 import pytest
 
+from labkit.notebook.document import Notebook
 from labkit.records import fingerprint, folder, table
-from labkit.records.notebook import Notebook
 from tests.conftest import CARD, OTHER_CARD, make_record
 
 CODE = 'lab.measure(lab.kernels("k.cu"), size)'

@@ -113,7 +113,7 @@ def test_so_does_an_install_from_git(source, tmp_path):
 def test_an_editable_install_makes_no_copy_and_finds_the_checkouts_labs(source, tmp_path):
     site = install("--editable", source[0], target=tmp_path / "site")
     code = (
-        f"import site; site.addsitedir({str(site)!r}); import labkit.records.places as p; print(p.shipped())"
+        f"import site; site.addsitedir({str(site)!r}); import labkit.notebook.places as p; print(p.shipped())"
     )
     assert call(sys.executable, "-B", "-S", "-c", code, cwd=tmp_path).strip() == str(source[0])
 

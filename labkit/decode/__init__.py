@@ -1,10 +1,10 @@
 """The proved parts of a constrained decoder, made to be lifted."""
 
-from labkit.decode.checkpoint import Checkpoint, WeightsUnavailable, load_checkpoint
-from labkit.decode.decoder import Decoder, Reply
-from labkit.decode.sampler import Sampler
-from labkit.decode.tools import Tools, load_tools
-from labkit.decode.trie import DEAD_END, FINISHED, Trie
+from labkit.decode.decoder.decoder import Decoder, Reply
+from labkit.decode.grammar.tools import Tools, load_tools
+from labkit.decode.grammar.trie import DEAD_END, FINISHED, Trie
+from labkit.decode.model.checkpoint import Checkpoint, WeightsUnavailable, load_checkpoint
+from labkit.decode.sampler.sampler import Sampler
 
 __all__ = [
     "DEAD_END",

@@ -40,7 +40,9 @@ class Source:
 
     def cubin(self, sm: int) -> bytes:
         """Machine code for one architecture. PTX would fail where NVRTC is newer than the driver."""
-        headers = sorted([*self.path.parent.glob("*.cuh"), *PACKAGE_PARENT.glob("labkit/*/kernels/*.cuh")])
+        headers = sorted(
+            [*self.path.parent.glob("*.cuh"), *PACKAGE_PARENT.glob("labkit/decode/kernels/*.cuh")]
+        )
         return _compile(self, sm, tuple(header.read_bytes() for header in headers))
 
     def _repr_markdown_(self) -> str:

@@ -1,11 +1,11 @@
 """Timers, interleaved comparison, statistics and correctness contracts."""
 
 from labkit.measure.checks import Within, expect_equal
-from labkit.measure.contracts import Subject, check_contracts
+from labkit.measure.contracts.trials import Subject, check_contracts
+from labkit.measure.contracts.values import INTEGER_WAIVERS, Values
 from labkit.measure.interleave import interleave
 from labkit.measure.stats import Comparison, Estimate, median_interval, summarise
 from labkit.measure.timers import Hold, Timer, elapsed_us, evictor, graph_timer, held_timer, wall_timer
-from labkit.measure.values import INTEGER_WAIVERS, Values
 
 __all__ = [
     "INTEGER_WAIVERS",

@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from labkit.errors import UsageError
+from labkit.notebook.places import project_root, results_to_read
 from labkit.records import wording
-from labkit.records.places import project_root, results_to_read
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from labkit.errors import UsageError
-from labkit.records.fingerprint import is_stale
-from labkit.records.notebook import Notebook, known_labs
-from labkit.records.places import project_root
+from labkit.notebook.document import Notebook, known_labs
+from labkit.notebook.fingerprint import is_stale
+from labkit.notebook.places import project_root
 from labkit.records.record import Record
 
 _PACKAGE = Path(__file__).parents[1]

@@ -4,8 +4,8 @@ import sys
 from pathlib import Path
 
 from labkit.errors import LabkitError, UsageError
+from labkit.notebook.places import results_to_read
 from labkit.records.folder import CUSTOM, FAILURE, card_folders, write_text, writing
-from labkit.records.places import results_to_read
 from labkit.records.record import RECORD
 from labkit.records.table import HEADLINE_COLUMNS, Entry, entries, headline_row, rebuild
 from labkit.report.as_html import as_html

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from labkit.errors import UsageError
+from labkit.notebook.document import Notebook
 from labkit.records.claims import Claim, verdict
 from labkit.records.decisions import quotation
 from labkit.records.figure import FIGURE, key_figure, stored_figure
 from labkit.records.folder import is_earlier_driver, lab_folders
-from labkit.records.notebook import Notebook
 from labkit.records.staleness import notebook_of
 from labkit.records.table import Entry
 from labkit.report.columns import Column, columns_of

@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from labkit.records.gate import Finding
+from labkit.gate.compare import Finding
 from labkit.records.wording import reading
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from labkit.records.needs import Needs
+from labkit.notebook.needs import Needs
 from labkit.runner.probe import Fact
 
 _GIB = 2**30

@@ -9,9 +9,9 @@ from importlib import metadata
 from pathlib import Path
 
 from labkit.errors import UsageError
-from labkit.records.needs import Needs
-from labkit.records.notebook import Notebook, known_labs
-from labkit.records.places import project_root, results_to_read
+from labkit.notebook.document import Notebook, known_labs
+from labkit.notebook.needs import Needs
+from labkit.notebook.places import project_root, results_to_read
 from labkit.runner import diagnosis, probe
 from labkit.runner.diagnosis import Machine
 
@@ -86,7 +86,7 @@ def _on_disk(model: str, beside: Path) -> bool:
     """Never asks the network, which `model_folder` may do even for a cached model."""
     from huggingface_hub import try_to_load_from_cache
 
-    from labkit.decode.model_files import weight_files
+    from labkit.decode.model.files import weight_files
 
     with suppress(UsageError, ValueError):  # no weights, or not a name on the Hub
         folder = beside / Path(model).expanduser()

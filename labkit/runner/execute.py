@@ -19,7 +19,7 @@ from nbclient.exceptions import DeadKernelError
 from papermill.exceptions import PapermillExecutionError
 
 from labkit.errors import LabkitError
-from labkit.records.notebook import Notebook
+from labkit.notebook.document import Notebook
 from labkit.runner.child import python_path
 
 

@@ -4,8 +4,8 @@ import shlex
 from pathlib import Path
 
 from labkit.errors import LabkitError, UsageError
-from labkit.records.notebook import Notebook, labs_in
-from labkit.records.places import shipped
+from labkit.notebook.document import Notebook, labs_in
+from labkit.notebook.places import shipped
 
 
 def init(folder: Path) -> None:

@@ -6,9 +6,9 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from labkit.errors import UsageError
+from labkit.notebook.document import Notebook
+from labkit.notebook.places import project_root, shipped
 from labkit.records.folder import writing
-from labkit.records.notebook import Notebook
-from labkit.records.places import project_root, shipped
 from labkit.runner.console import shown
 
 _TEMPLATE = Path(__file__).with_name("template")

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from labkit.errors import LabkitError, UsageError
-from labkit.records.fingerprint import measuring_parameters
-from labkit.records.notebook import Notebook, find_lab, labs_in, suggestion
-from labkit.records.places import labs_folder
+from labkit.notebook.document import Notebook, find_lab, labs_in, suggestion
+from labkit.notebook.fingerprint import measuring_parameters
+from labkit.notebook.places import labs_folder
 from labkit.runner.child import python
 
 
@@ -63,7 +63,7 @@ def _check_tool_list(job: Job) -> None:
     if not ({"tools", "tokenizer", "prefix"} <= set(values) and job.notebook.parameters["tools"].takes_files):
         return
     if values["tools"]:
-        from labkit.decode.tools import load_tools
+        from labkit.decode.grammar.tools import load_tools
 
         tokenizer, ends = values["tokenizer"] or None, values.get("end_tokens")
         tools = load_tools(values["tools"], tokenizer, prefix=values["prefix"], end_tokens=ends)

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from labkit.errors import LabkitError, UsageError
+from labkit.notebook.document import Notebook, labs_in
 from labkit.records.figure import pictures
 from labkit.records.folder import write_text, writing
-from labkit.records.notebook import Notebook, labs_in
 from labkit.records.record import RECORD
 
 

@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from labkit.errors import LabkitError
+from labkit.notebook.places import project_root, results_to_read, shipped
 from labkit.records import folder, table
 from labkit.records.figure import key_figure
 from labkit.records.folder import NotRecorded
-from labkit.records.places import project_root, results_to_read, shipped
 from labkit.records.record import RECORD, Record, card_slug, failure
 from labkit.runner.console import Progress, say, shown
 from labkit.runner.execute import LabFailed, execute

@@ -1,0 +1,1 @@
+"""A whole request in one graph launch."""

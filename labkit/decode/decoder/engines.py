@@ -1,0 +1,133 @@
+"""Two ways to run a request in one graph launch. They do the same arithmetic and differ in hand-offs."""
+
+import math
+import struct
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from labkit.decode.decoder.layout import REQUEST, Layout, pack
+from labkit.decode.model.checkpoint import Checkpoint
+from labkit.decode.sampler.sampler import MAX_BLOCKS, MEETING_BYTES
+from labkit.errors import Unsupported
+from labkit.gpu import DeviceArray, Gpu, Launch, Source, cu
+from labkit.gpu.card import attribute
+from labkit.gpu.graphs import launch_config, launch_with, loop_graph, set_attribute
+from labkit.gpu.launch import Module
+
+KERNELS = Path(__file__).parent / "kernels"
+THREADS, MAX_CLUSTER = 256, 16
+
+#: Queues one whole request.
+Run = Callable[[], object]
+
+
+def _upload(gpu: Gpu, checkpoint: Checkpoint) -> DeviceArray:
+    return gpu.array(pack(checkpoint))
+
+
+class Memory:
+    """What every engine needs. Decoders of one checkpoint share its weights."""
+
+    def __init__(self, gpu: Gpu, checkpoint: Checkpoint, kernels: Path = KERNELS) -> None:
+        self.gpu, self.layout, self._kernels = gpu, Layout(checkpoint.config), kernels
+        self.weights = gpu.once(_upload, checkpoint)
+        self.cache = gpu.empty(self.layout.cache_shape, np.float32)
+        words = struct.calcsize(REQUEST) // 4 + 4 * math.ceil(checkpoint.config.positions / 4)
+        self.from_host, self.posted = gpu.mapped(words, np.uint32), gpu.empty(words, np.uint32)
+        self.outbox, self.cancel = (
+            gpu.mapped(checkpoint.config.positions, np.uint32),
+            gpu.mapped(1, np.uint32),
+        )
+
+    def load(self, filename: str) -> Module:
+        source = Source.read(self._kernels / filename)
+        return self.gpu.load(Source(self.layout.defines() + source.text, source.path))
+
+    def begin(self, kernels: Module, cleared: DeviceArray) -> Launch:
+        return kernels["begin"].bind(1, THREADS, self.from_host, self.posted, cleared, cleared.nbytes // 16)
+
+
+class Stages:
+    """The launches of kernels/staged.cu: `begin` once, and then `step()` for each position."""
+
+    def __init__(self, memory: Memory) -> None:
+        self._memory, self._kernels, layout = memory, memory.load("staged.cu"), memory.layout
+        shares = layout.config.layers * layout.parts * (4 * layout.config.hidden + 16)
+        self._work = memory.gpu.empty(MEETING_BYTES + shares, np.uint8)
+        self.begin = memory.begin(self._kernels, self._work[:MEETING_BYTES])
+
+    def step(self, loop: Any = None) -> list[Launch]:
+        """With the handle of a WHILE node, the last kernel also writes that loop's predicate."""
+        m, c = self._memory, self._memory.layout.config
+        layer = partial(
+            self._kernels["layer"].bind, m.layout.parts, THREADS, m.weights, m.cache, m.posted, self._work
+        )
+        blocks = min(MAX_BLOCKS, attribute("MULTIPROCESSOR_COUNT"), math.ceil(c.vocabulary / 128))
+        name, extra = ("choose", ()) if loop is None else ("choose_in_loop", (loop,))
+        choose = self._kernels[name].bind(blocks, THREADS, m.weights, m.posted, self._work, m.outbox, *extra)
+        return [*(layer(index, m.cancel) for index in range(c.layers)), choose]
+
+
+def staged(
+    memory: Memory, *, steps_per_pass: int = 4, programmatic: bool = True, window: bool = False
+) -> Run:
+    """A WHILE node around guarded steps. Before sm_90 its edges are ordinary ones.
+
+    `window` marks the weights as persisting in L2, which takes effect while the caller holds a set-aside.
+    """
+    gpu, stages = memory.gpu, Stages(memory)
+    programmatic = programmatic and int(gpu.device.arch) >= 90
+
+    def body(loop: Any) -> None:
+        for launch in stages.step(loop) * steps_per_pass:
+            launch_with(launch, programmatic=programmatic, persisting=memory.weights if window else None)
+
+    return partial(cu.cuGraphLaunch, gpu.instantiate(loop_graph(gpu, stages.begin, body)), gpu.stream)
+
+
+def resident(memory: Memory) -> Run:
+    """kernels/resident.cu. Raises Unsupported, with the reason, if the card or model does not suit it."""
+    gpu, layout, c = memory.gpu, memory.layout, memory.layout.config
+    room = attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN")
+    _need(bool(attribute("CLUSTER_LAUNCH")), "thread-block clusters, from compute capability 9.0")
+    _need(layout.parts <= MAX_CLUSTER, f"a cluster of {layout.parts} blocks, and {MAX_CLUSTER} is the most")
+    too_large = f"more shared memory for this model than the {room:,} bytes that a block can have"
+    _need(c.layers * layout.part_bytes <= room, too_large)
+
+    kernels = memory.load("resident.cu")
+    decode, address = kernels["decode"], int(cu.cuLibraryGetGlobal(kernels.library, b"needs")[0])
+    shared, rows_each, most_scorers = (
+        DeviceArray(address, (3,), np.dtype(np.uint32), gpu.stream).get().tolist()
+    )
+    _need(shared + decode.attribute("SHARED_SIZE_BYTES") <= room, too_large)
+    set_attribute(decode.function, "MAX_DYNAMIC_SHARED_SIZE_BYTES", shared)
+    set_attribute(decode.function, "NON_PORTABLE_CLUSTER_SIZE_ALLOWED", 1)
+
+    post = gpu.empty(layout.parts * c.hidden + THREADS + 2, np.uint64)
+    arguments = (memory.weights, memory.cache, memory.posted, post, memory.outbox, memory.cancel)
+    one = decode.bind(layout.parts, THREADS, *arguments, shared=shared)
+    largest = cu.cuOccupancyMaxPotentialClusterSize(decode.function, launch_config(one))
+    _need(layout.parts <= largest, f"a cluster of {layout.parts} blocks, and this card allows {largest}")
+    at_once = cu.cuOccupancyMaxActiveClusters(decode.function, launch_config(one, cluster=layout.parts))
+    blocks = layout.parts * min(at_once, 1 + (most_scorers + 1) // layout.parts)
+    scorers, wanted = max(blocks - layout.parts - 1, 0), math.ceil(c.vocabulary / rows_each)
+    _need(
+        scorers >= wanted, f"{wanted} more blocks at once for the output head, and this card runs {scorers}"
+    )
+
+    begin, whole = memory.begin(kernels, post), decode.bind(blocks, THREADS, *arguments, shared=shared)
+
+    def enqueue() -> None:
+        begin()
+        launch_with(whole, cooperative=True, cluster=layout.parts)
+
+    return partial(cu.cuGraphLaunch, gpu.instantiate(gpu.capture(enqueue)), gpu.stream)
+
+
+def _need(condition: bool, what: str) -> None:
+    if not condition:
+        raise Unsupported(f"The resident engine needs {what}.")

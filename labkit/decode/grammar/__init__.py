@@ -1,0 +1,1 @@
+"""From tools and a tokenizer to a trie."""

@@ -1,0 +1,140 @@
+"""From a tool list and a tokenizer to a trie."""
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import cast
+
+from labkit.decode.grammar.tokenizer import Tokenizer
+from labkit.decode.grammar.trie import Trie
+from labkit.decode.toollist.reader import MAX_NAME_LENGTH, MAX_TOTAL_LENGTH, Names, read_tool_list
+from labkit.decode.toollist.text_file import shown
+from labkit.errors import UsageError
+
+BYTES_END = 256
+#: With no tokenizer the largest id sets the width of every mask, so a stray number must not.
+MAX_INFERRED_ID = 2**22 - 1
+
+Sequences = tuple[tuple[int, ...], ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Tools:
+    names: Names = field(repr=False)  # distinct, in the file's order
+    sequences: Sequences = field(repr=False)  # each name's path through the trie, without an end token
+    trie: Trie
+    warnings: tuple[str, ...] = ()
+    tokenizer: str | None = None  # None for ids that came with no tokenizer
+    prefix: str = ""
+
+
+def load_tools(
+    path: str | os.PathLike[str],
+    tokenizer: str | os.PathLike[str] | None = None,
+    *,
+    prefix: str = "",
+    end_tokens: Iterable[int] | None = None,
+) -> Tools:
+    """The trie of the tool list at `path`. Any fault in the input is a UsageError.
+
+    `tokenizer` is "bytes" (the default for text), a tokenizer.json or its folder, or a Hugging Face name.
+    Each path is the tokenizer's own tokenisation of `prefix + name`, and no other is accepted. The prefix's
+    tokens are in the trie, since its end can merge with a name's start: begin at the root before the prefix.
+    `end_tokens`, if there are any, replace the tokenizer's.
+    """
+    if not isinstance(path, str | os.PathLike):
+        raise UsageError("load_tools takes a file's path. For token ids in memory, use Trie.build.")
+    listed = read_tool_list(path)
+    names, warnings = listed.names, list(listed.warnings)
+    is_text = isinstance(names[0], str)
+    _check_prefix(prefix, names)
+    model = None if tokenizer is None or tokenizer == "bytes" else Tokenizer(tokenizer)
+    if not is_text:
+        sequences = cast(Sequences, names)
+    elif model:
+        sequences = _encoded(cast(Sequence[str], names), prefix, model, warnings)
+    else:
+        tokenizer, sequences = "bytes", tuple(tuple(f"{prefix}{name}".encode()) for name in names)
+
+    ends = set(() if end_tokens is None else end_tokens)
+    if model:
+        vocabulary, ends = model.vocabulary, ends or model.end_tokens()
+    elif tokenizer:
+        vocabulary, ends = BYTES_END + 1, ends or {BYTES_END}
+    else:
+        vocabulary = min(max([*map(max, sequences), *ends]), MAX_INFERRED_ID) + 1
+    _check_ids(names, sequences, ends, vocabulary, "the tokenizer's ids" if tokenizer else "the limit")
+    if not ends:
+        warnings.append(
+            f"No end token is known, so {vocabulary}, one past the {'vocabulary' if model else 'largest id'},"
+            " stands in. Give the model's own (--end-token, or end_tokens) before sampling with this trie."
+        )
+        vocabulary, ends = vocabulary + 1, {vocabulary}
+    trie = Trie.build(sequences, ends, vocabulary)
+    return Tools(names, sequences, trie, tuple(warnings), os.fspath(tokenizer) if tokenizer else None, prefix)
+
+
+def _check_prefix(prefix: str, names: Names) -> None:
+    if prefix and not isinstance(names[0], str):
+        raise UsageError("A prefix is text, and this list holds token ids. Put its ids in each sequence.")
+    if len(prefix) > MAX_NAME_LENGTH or len(prefix) * len(names) > MAX_TOTAL_LENGTH:
+        raise UsageError(
+            f"The prefix is past the limit of {MAX_NAME_LENGTH:,} characters, "
+            f"or {MAX_TOTAL_LENGTH:,} over all the names."
+        )
+    try:
+        prefix.encode()
+    except UnicodeEncodeError:
+        raise UsageError(f"The prefix {shown(prefix)} is not valid Unicode.") from None
+
+
+def _encoded(names: Sequence[str], prefix: str, model: Tokenizer, warnings: list[str]) -> Sequences:
+    bare, owners, altered = next(model.encode([prefix])), dict[tuple[int, ...], str](), []
+    for name, ids in zip(names, model.encode([prefix + name for name in names]), strict=True):
+        if not ids or ids == bare:
+            raise UsageError(f"The tokenizer turns the name {shown(name)} into no tokens.")
+        if model.unknown in ids:
+            raise UsageError(
+                f"The tokenizer cannot spell {shown(prefix + name)}: it gives its unknown token "
+                f"(id {model.unknown})."
+            )
+        if special := [model.special[id] for id in ids if id in model.special]:
+            raise UsageError(
+                f"The tokenizer cannot spell {shown(prefix + name)} without its special token "
+                f"{shown(special[0])}."
+            )
+        if owners.setdefault(ids, name) != name:
+            raise UsageError(
+                f"The tokenizer cannot tell {shown(owners[ids])} from {shown(name)}: both are "
+                f"{shown(list(ids))}."
+            )
+        # Decoders add and drop spaces by convention, so spaces do not count.
+        if "".join(model.decode(ids).split()) != "".join((prefix + name).split()):
+            altered.append((name, ids))
+    if altered:
+        name, ids = altered[0]
+        warnings.append(
+            f"The tokenizer alters {len(altered):,} name(s): the tokens of {shown(prefix + name)} "
+            f"decode to {shown(model.decode(ids))}."
+        )
+    if spelled := [text for text in model.special.values() if text in prefix]:
+        warnings.append(f"{shown(spelled[0])} in the prefix is encoded as text, not as that special token.")
+    return tuple(owners)
+
+
+def _check_ids(names: Names, sequences: Sequences, ends: set[int], vocabulary: int, bound: str) -> None:
+    """Trie.build checks these too, but can only give a name's number."""
+    for end in ends:
+        if not 0 <= end < vocabulary:
+            raise UsageError(f"The end token {end} is out of range for {bound}, 0 to {vocabulary - 1:,}.")
+    for name, ids in zip(names, sequences, strict=True):
+        if max(ids) >= vocabulary:
+            raise UsageError(
+                f"The name {shown(name)} has the id {shown(max(ids))}, out of range for {bound}, "
+                f"0 to {vocabulary - 1:,}."
+            )
+        if not ends.isdisjoint(ids):
+            raise UsageError(
+                f"The name {shown(name)} contains the end token {min(ends.intersection(ids))}, "
+                "or the prefix before it does."
+            )

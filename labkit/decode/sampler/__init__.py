@@ -1,0 +1,5 @@
+"""Constrained sampling in one launch."""
+
+from labkit.decode.sampler.sampler import MAX_BLOCKS, MEETING_BYTES, Sampler
+
+__all__ = ["MAX_BLOCKS", "MEETING_BYTES", "Sampler"]

@@ -1,0 +1,156 @@
+// One launch masks, samples, writes the token and advances the trie. blockIdx.y is the row.
+// Sampler compiles it for each configuration by defining these first, so unused paths cost nothing.
+#ifndef FORMAT
+#define FORMAT FLOAT32     // of the logits
+#define CONSTRAINT BITMASK
+#define VOCABULARY 131072  // logits past it are never read
+#define END_TOKENS NO_TOKEN  // without a trie, the tokens that finish a row
+#define TOKEN int          // the output's type
+#define PAD -1             // what a row that has stopped emits
+#define RANDOM true        // temperature sampling, or else greedy
+#define ALIGNED true       // every row starts on a multiple of four logits
+#define UNROLL 4           // groups of four logits that a thread has in flight
+#define HISTORY true
+#define LOOP true          // end a WHILE node when no row goes on
+#endif
+
+#include "labkit/decode/kernels/argmax.cuh"
+#include "philox.cuh"
+#include "labkit/decode/kernels/trie.cuh"
+
+extern "C" __device__ void cudaGraphSetConditional(unsigned long long handle, unsigned value);
+
+enum { FLOAT32, FLOAT16, BFLOAT16 };
+enum { FREE, BITMASK, TRIE_IN_GLOBAL, TRIE_IN_CONSTANT };
+constexpr unsigned THREADS = 256, QUADS = (VOCABULARY + 3) / 4, LOGIT_BYTES = FORMAT == FLOAT32 ? 4 : 2;
+
+__constant__ Trie bank;
+
+__device__ float widen(unsigned short bits) {
+    float value = __uint_as_float(unsigned(bits) << 16);
+    if (FORMAT == FLOAT16) asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
+    return value;
+}
+
+__device__ float load_one(const void* row, unsigned token) {
+    return FORMAT == FLOAT32 ? ((const float*)row)[token] : widen(((const unsigned short*)row)[token]);
+}
+
+__device__ float4 load_four(const void* row, unsigned quad) {
+    if (!ALIGNED || (VOCABULARY % 4 && quad == QUADS - 1)) {
+        const auto at = [=](unsigned i) { return load_one(row, min(4 * quad + i, VOCABULARY - 1)); };
+        return {at(0), at(1), at(2), at(3)};
+    }
+    if (FORMAT == FLOAT32) return ((const float4*)row)[quad];
+    const ushort4 v = ((const ushort4*)row)[quad];
+    return {widen(v.x), widen(v.y), widen(v.z), widen(v.w)};
+}
+
+struct Noise {
+    float temperature;
+    unsigned long long seed;
+    unsigned row, step, epoch;
+
+    __device__ uint4 bits(unsigned quad) const { return philox({quad, step, row, epoch}, seed); }
+    __device__ float added(float logit, unsigned bits) const { return fmaf(temperature, gumbel(bits), logit); }
+};
+
+// This block's share of all the logits.
+__device__ Key scan(const void* logits, const unsigned* mask, Noise noise) {
+    Best best;
+    const unsigned stride = gridDim.x * THREADS;
+#pragma unroll 1
+    for (unsigned first = blockIdx.x * THREADS + threadIdx.x; first < QUADS; first += UNROLL * stride) {
+        unsigned allowed[UNROLL];
+        float4 v[UNROLL] = {};
+#pragma unroll
+        for (unsigned u = 0, quad = first; u < UNROLL; ++u, quad += stride) {
+            const unsigned word = CONSTRAINT == BITMASK ? mask[min(quad, QUADS - 1) / 8] : ~0u;
+            allowed[u] = four_bits(word, quad, VOCABULARY) & -unsigned(quad < QUADS);  // no branch before a load
+        }
+        // A small batch loads its logits beside the mask. A large one waits for the mask and loads only what
+        // it allows, which pays once the logits no longer fit L2.
+#pragma unroll
+        for (unsigned u = 0; u < UNROLL; ++u)
+            if (UNROLL == 1 || allowed[u]) v[u] = load_four(logits, first + u * stride);
+#pragma unroll
+        for (unsigned u = 0, quad = first; u < UNROLL; ++u, quad += stride) {
+            if (RANDOM && allowed[u]) {
+                const uint4 r = noise.bits(quad);
+                v[u] = {noise.added(v[u].x, r.x), noise.added(v[u].y, r.y), noise.added(v[u].z, r.z), noise.added(v[u].w, r.w)};
+            }
+            best.offer(v[u], quad, allowed[u]);
+        }
+    }
+    return best.key();
+}
+
+// This thread's share of the tokens that a node allows. `after` is where the best of them leads.
+__device__ Key gather(const void* logits, const Choices& choices, Noise noise, int& after) {
+    Key best = NOTHING;
+    for (unsigned i = threadIdx.x; i < choices.count; i += blockDim.x) {
+        const unsigned token = choices.token(i);
+        if (token == NO_TOKEN) break;
+        float score = load_one(logits, token);
+        if (RANDOM) {
+            const uint4 r = noise.bits(token / 4);
+            score = noise.added(score, token & 2 ? (token & 1 ? r.w : r.z) : (token & 1 ? r.y : r.x));
+        }
+        if (const Key key = candidate(score, token); key > best) best = key, after = choices.next(i);
+    }
+    return best;
+}
+
+// The row that reports last ends the loop if none goes on. The count is in the low half of `tally`.
+__device__ void report(bool goes_on, unsigned* tally, unsigned long long loop) {
+    const unsigned mine = 1 + (unsigned(goes_on) << 16);
+    const unsigned all = gridDim.y == 1 ? mine : atomicAdd(tally, mine) + mine;
+    if (all % 65536 < gridDim.y) return;
+    *tally = 0;
+    if (all < 65536) cudaGraphSetConditional(loop, 0);
+}
+
+extern "C" __global__ void __launch_bounds__(CONSTRAINT >= TRIE_IN_GLOBAL ? 1024 : THREADS)
+sample(const char* logits, const void* constraint, unsigned logit_stride, unsigned mask_stride_or_nodes,
+       Meeting* meetings, int* states, unsigned* steps, TOKEN* tokens, const unsigned long long* seeds,
+       const unsigned* epochs, float temperature, unsigned first_row,
+       int* history, unsigned history_steps, unsigned* tally, unsigned long long loop) {
+    constexpr bool TRIE = CONSTRAINT >= TRIE_IN_GLOBAL;
+    // Only the threads that need them read these: a thousand warps would queue for one line of L2.
+    const unsigned row = blockIdx.y, step = TRIE || RANDOM || threadIdx.x == 0 ? steps[row] : 0;
+    const int state = TRIE || threadIdx.x == 0 ? states[row] : 0;
+    const Noise noise{temperature, RANDOM ? seeds[row] : 0, first_row + row, step, RANDOM ? epochs[row] : 0};
+    logits += size_t(row) * logit_stride * LOGIT_BYTES;
+
+    int token, after = DEAD_END;
+    if (TRIE) {
+        const Choices choices(CONSTRAINT == TRIE_IN_CONSTANT ? bank : *(const Trie*)constraint,
+                              unsigned(state) < mask_stride_or_nodes ? state : DEAD_END);
+        const Key mine = gather(logits, choices, noise, after), best = block_best(mine);
+        if (best == NOTHING ? threadIdx.x != 0 : mine != best) return;
+        token = token_of(best);
+    } else {
+        const unsigned ticket = take_ticket(meetings + row);
+        Key best = scan(logits, (const unsigned*)constraint + size_t(row) * mask_stride_or_nodes, noise);
+        if (!grid_best(best, meetings + row, ticket)) return;
+        token = state < 0 ? -1 : token_of(best);
+        if (token >= 0) after = 0;
+        const unsigned ends[] = {END_TOKENS};
+        for (const unsigned end : ends) if (end != NO_TOKEN && token == end) after = FINISHED;
+    }
+
+    // One thread of the row is left. A row that has stopped stays so.
+    if (state < 0) after = state;
+    tokens[row] = token < 0 ? PAD : token, states[row] = after, steps[row] = step + 1;
+    if (HISTORY && step < history_steps) history[size_t(row) * history_steps + step] = token;
+    if (LOOP) report(after >= 0 && step + 1 < history_steps, tally, loop);
+}
+
+// A new epoch gives the next request its own random numbers, also when this launch is replayed from a graph.
+extern "C" __global__ void restart(int* states, unsigned* steps, unsigned* epochs, unsigned long long* seeds,
+                                   int reseed, unsigned long long seed) {
+    const unsigned row = threadIdx.x;
+    states[row] = steps[row] = 0;
+    epochs[row] = reseed ? 0 : epochs[row] + 1;
+    if (reseed) seeds[row] = seed;
+}

@@ -1,0 +1,1 @@
+"""From users' files to the names of their tools."""

@@ -1,0 +1,1 @@
+"""What a decoder is held to: the coherence check, and other libraries."""

@@ -1,0 +1,5 @@
+"""The one object that a notebook opens, and what it shows."""
+
+from labkit.lab.lab import Lab, NoRecord
+
+__all__ = ["Lab", "NoRecord"]

@@ -1,0 +1,211 @@
+"""What a kernel must do before it is timed. docs/method.md lists the contracts."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from labkit.errors import UsageError
+from labkit.gpu import DeviceArray, Gpu
+from labkit.gpu.launch import OverLimit
+from labkit.measure.checks import mismatch
+from labkit.measure.contracts.guarded import GuardedGpu, on_device, overlap
+from labkit.measure.contracts.values import INTEGER_WAIVERS, Values
+
+#: Contracts that hold if the kernel matches its reference on these families of values.
+_FAMILIES = {
+    "values": ("ordinary", "wide range", "negative", "zeros"),
+    "ties": ("few distinct", "all equal"),
+    "nonfinite": ("NaN", "+inf", "-inf", "all -inf"),
+    "subnormals": ("subnormal",),
+    "precision": ("last bits",),
+}
+CONTRACTS = (
+    *("values", "shapes", "outputs_written", "guard_bands", "inputs_unchanged", "no_aliasing", "repeatable"),
+    *("ties", "nonfinite", "subnormals", "precision", "resident", "resources", "gradients"),
+)
+# As floats, NaN and 1.5e16. Guard bands hold bytes near these, so a stray read spoils a sum or a maximum.
+_POISONS = (0xFF, 0x5A)
+_ENOUGH_VALUES = 100_000
+
+_Outputs = dict[str, NDArray[Any]]
+_Findings = Iterator[tuple[str, str]]  # a contract that was tried, and what broke it, if anything
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A kernel and its independent CPU reference.
+
+    `inputs(values, shape)` makes the named inputs for one of `shapes`. `reference(**inputs)` returns the
+    named outputs: arrays, which must match exactly, or `Within`. `run(gpu, **inputs)` gets the arrays on
+    the device, launches, and returns the outputs as device arrays. `waived` gives the reason for each
+    contract that does not apply, and `in_place` names the inputs that the kernel is meant to change.
+    """
+
+    name: str
+    inputs: Callable[[Values, Any], Mapping[str, Any]]
+    reference: Callable[..., Mapping[str, Any]]
+    run: Callable[..., Mapping[str, Any]]
+    shapes: Sequence[Any]
+    waived: Mapping[str, str] = field(default_factory=dict)
+    in_place: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        if not self.shapes:
+            raise UsageError(f"{self.name} needs at least one shape.")
+        for contract, reason in self.waived.items():
+            if contract not in CONTRACTS:
+                raise UsageError(
+                    f"{self.name} waives {contract!r}; the contracts are {', '.join(CONTRACTS)}."
+                )
+            if not reason.strip():
+                raise UsageError(f"{self.name} waives {contract} without a reason.")
+
+
+def check_contracts(gpu: Gpu, subject: Subject, seed: int = 0) -> pd.DataFrame:
+    """One row a contract: `kernel`, `contract`, `outcome` (holds, broken or waived), `checks`, `detail`."""
+    found: dict[str, list[str]] = {contract: [] for contract in CONTRACTS}
+    try:
+        for contract, problem in _trials(gpu, subject, np.random.default_rng(seed)):
+            found[contract].append(problem)
+    except OverLimit as error:
+        found["resources"].append(str(error))
+    stopped = any(found["resources"])
+    waived = {"gradients": "there is no backward pass", **subject.waived}
+    rows = []
+    for contract, problems in found.items():
+        misused = any(problems) and waived.get(contract) in INTEGER_WAIVERS.values()
+        if contract in waived and not misused:
+            outcome, detail = "waived", waived[contract]
+        elif any(problems):
+            outcome, detail = "broken", next(filter(None, problems))
+        elif not problems:
+            advice = "its launch was refused" if stopped else "waive it with a reason if it does not apply"
+            outcome, detail = "broken", f"never exercised: {advice}"
+        else:
+            outcome, detail = "holds", ""
+        rows.append((subject.name, contract, outcome, len(problems), detail))
+    return pd.DataFrame(rows, columns=["kernel", "contract", "outcome", "checks", "detail"])
+
+
+def overview(table: pd.DataFrame) -> pd.DataFrame:
+    """One row for each contract and outcome, naming the kernels that share it."""
+    everyone = table["kernel"].nunique()
+    groups = table.groupby(["contract", "outcome", "detail"], sort=False)
+    rows = groups.agg(
+        checks=("checks", "sum"),
+        kernels=(
+            "kernel",
+            lambda names: f"all {everyone}" if len(names) == everyone > 1 else "; ".join(names),
+        ),
+    ).reset_index()
+    rows["checks"] = rows["checks"].astype(str).where(rows["outcome"] != "waived", "")
+    rows = rows.sort_values("contract", key=lambda column: column.map(CONTRACTS.index), kind="stable")
+    return rows[["contract", "outcome", "checks", "kernels", "detail"]]
+
+
+def _trials(gpu: Gpu, subject: Subject, rng: np.random.Generator) -> _Findings:
+    runs: list[_Outputs]
+    outputs: _Outputs
+    counts = []
+    for shape in subject.shapes:
+        values = Values("ordinary", rng)
+        inputs, runs = subject.inputs(values, shape), []
+        counts.append(values.count)
+        for poison in _POISONS:
+            runs.append({})
+            yield from _run(gpu, subject, inputs, poison, runs[-1], f"shape {shape}")
+        yield "outputs_written", _unwritten(runs, shape)
+        if len(subject.shapes) > 1:
+            yield "shapes", _wrong(subject, inputs, runs, f"shape {shape}")
+        if values.float_bytes:
+            yield from _floats(subject, runs[0], min(values.float_bytes))
+
+    # The largest shape that is still quick: a single element has no ties.
+    size = max((count for count in counts if count <= _ENOUGH_VALUES), default=0)
+    size = size if size > 1 else min((count for count in counts if count > 1), default=counts[-1])
+    shape = [shape for shape, count in zip(subject.shapes, counts, strict=True) if count == size][-1]
+    for contract, families in _FAMILIES.items():
+        for family in families if contract not in subject.waived else ():
+            values = Values(family, rng)
+            inputs, outputs = subject.inputs(values, shape), {}
+            if values.exercised:
+                yield from _run(gpu, subject, inputs, _POISONS[0], outputs, f"{family} values")
+                yield contract, _wrong(subject, inputs, [outputs], f"{family} values")
+
+    # A wide range makes the order of a sum visible in its last bits.
+    inputs, runs = subject.inputs(Values("wide range", rng), shape), [{} for _ in range(4)]
+    for outputs in runs:
+        yield from _run(gpu, subject, inputs, _POISONS[0], outputs, "wide range values")
+    moving = [name for name in runs[0] if len({outputs[name].tobytes() for outputs in runs}) > 1]
+    yield "repeatable", f"{', '.join(moving)} changed between identical runs" if moving else ""
+
+
+def _floats(subject: Subject, outputs: _Outputs, input_bytes: int) -> _Findings:
+    """Two ways for a floating-point kernel to get out of being compared with float64."""
+    for contract, reason in INTEGER_WAIVERS.items():
+        if subject.waived.get(contract) == reason:
+            yield contract, f'waived as "{reason}", but it takes floats'
+    narrow = [
+        name for name, array in outputs.items() if array.dtype.kind == "f" and array.itemsize < input_bytes
+    ]
+    if narrow:
+        yield "precision", f"{', '.join(narrow)} is narrower than every input; waive this if that is meant"
+
+
+def _run(
+    gpu: Gpu, subject: Subject, inputs: Mapping[str, Any], poison: int, outputs: _Outputs, case: str
+) -> _Findings:
+    """One run, with the checks that every run gets. Fills `outputs`."""
+
+    def naming(names: list[str], problem: str) -> str:
+        return f"{case}: {', '.join(names)} {problem}" if names else ""
+
+    with GuardedGpu(gpu, poison) as guarded:
+        arrays = {k: guarded.array(v) for k, v in inputs.items() if isinstance(v, np.ndarray)}
+        results = subject.run(guarded, **{**inputs, **arrays})
+        guarded.sync()
+        yield "resources", ""
+        yield "guard_bands", naming(guarded.trampled(), "was written outside its bounds")
+        yield "resident", naming([k for k, v in results.items() if not on_device(v)], "is not device memory")
+
+        read_only = {name: array for name, array in arrays.items() if name not in subject.in_place}
+        changed = [k for k, v in read_only.items() if v.get().tobytes() != inputs[k].tobytes()]
+        yield "inputs_unchanged", naming(changed, "was modified")
+
+        written = {name: value for name, value in results.items() if isinstance(value, DeviceArray)}
+        shared = [
+            name
+            for name, array in written.items()
+            if any(overlap(array, v) for v in read_only.values())
+            or any(overlap(array, v) for k, v in written.items() if k != name)
+        ]
+        yield "no_aliasing", naming(shared, "shares memory with another array")
+        for name, value in results.items():
+            outputs[name] = value.get() if name in written else np.array(getattr(value, "host", value))
+
+
+def _wrong(subject: Subject, inputs: Mapping[str, Any], runs: list[_Outputs], case: str) -> str:
+    with np.errstate(all="ignore"):
+        expected = subject.reference(**inputs)
+    if not expected or set(expected) != set(runs[0]):
+        raise UsageError(f"{subject.name} returns {sorted(runs[0])} and its reference {sorted(expected)}.")
+    found = ((name, mismatch(outputs[name], expected[name])) for outputs in runs for name in expected)
+    return next((f"{case}: {name}: {problem}" for name, problem in found if problem), "")
+
+
+def _unwritten(runs: list[_Outputs], shape: object) -> str:
+    """A right answer may look like one poison, but not like both."""
+    for name, first in runs[0].items():
+        if any(outputs[name].shape != first.shape for outputs in runs):
+            return f"shape {shape}: the length of {name} depends on unwritten memory"
+        kept = [
+            (outputs[name].reshape(-1).view(np.uint8).reshape(-1, first.itemsize) == poison).all(axis=1)
+            for outputs, poison in zip(runs, _POISONS, strict=True)
+        ]
+        if count := int(np.logical_and(*kept).sum()):
+            return f"shape {shape}: {count} of {first.size} elements of {name} were never written"
+    return ""

@@ -1,0 +1,173 @@
+"""Which edits make a record stale. Each case edits a small lab, or a small stand-in for labkit."""
+
+import json
+import textwrap
+
+import pytest
+
+from labkit.notebook.document import Notebook
+from labkit.records import fingerprint, table
+from tests.conftest import make_record, write_notebook
+
+PARAMETERS = """
+    size = 64  # elements
+    step_time_us = 2000.0  # the reader's own
+"""
+CELLS = [
+    "# Does it pay?",
+    """
+    %matplotlib inline
+    from labkit.lab import Lab
+    from labkit.measure import timer
+
+    lab = Lab("demo", globals())
+    source = lab.kernels("demo.cu")
+    REPEATS = 5
+    arms = {"plain": 1}
+    arms["fused"] = 2
+    shapes = []
+    shapes.append(31)
+    colour = "red"
+    """,
+    '''
+    def launch(gpu, n: int):
+        """Start it."""
+        return timer(gpu, n * REPEATS)  # one launch
+
+    def timings(gpu):
+        return [launch(gpu, size + n) for n in (*arms.values(), *shapes)]
+
+    samples = lab.measure(timings)
+    ''',
+    """
+    axes = lab.figure()
+    axes.plot(samples, color=colour, label="time")
+    """,
+    """
+    share = samples.median() / step_time_us
+    lab.claim("share", "Of a step", share, headline=True)
+    lab.finish()
+    """,
+]
+FILES = {
+    "labs/kernels/demo.cu": """
+        #include "step.cuh"
+        #include "labkit/decode/kernels/shared.cuh"
+        // Adds one.
+        __global__ void add(int* x) { *x += 1; /* in place */ printf("a//b"); }
+    """,
+    "labs/kernels/step.cuh": "constexpr int WIDTH = 32;",
+    "labs/kernels/other_lab.cu": "constexpr int OTHER = 1;",
+    "labkit/decode/kernels/shared.cuh": "constexpr int LANES = 32;",
+    "labkit/measure/kernels/hold.cu": "constexpr int CAP = 100;",
+    "labkit/measure/__init__.py": "from labkit.measure.timers import timer, unused",
+    "labkit/measure/timers.py": '''
+        """Timers."""
+        WARM = 3
+        def _once(gpu):
+            return gpu.load("hold.cu").run(WARM)
+        def timer(gpu, n) -> float:
+            return min(_once(gpu) for _ in range(n))
+        def unused():
+            return 111
+    ''',
+    "labkit/gpu/scope.py": "class Gpu:\n    alignment = 256",
+}
+
+
+@pytest.fixture
+def stale_after(project, monkeypatch):
+    """Records the lab, replaces `old` with `new` in the one place where it occurs, and looks again."""
+    monkeypatch.setattr(fingerprint, "_PACKAGE", project.root / "labkit")
+    notebook = Notebook(project.lab("01_demo", *CELLS, parameters=PARAMETERS))
+    for name, text in FILES.items():
+        (project.root / name).parent.mkdir(parents=True, exist_ok=True)
+        (project.root / name).write_text(textwrap.dedent(text))
+    hashed = fingerprint.fingerprint(notebook, {"size": 64})
+    record = make_record(notebook="labs/01_demo.ipynb", fingerprint=hashed, parameters={"size": 64})
+
+    def edit(old=None, new=None):
+        if old:
+            assert "".join([PARAMETERS, *CELLS, *FILES.values()]).count(old) == 1
+            cells = (cell.replace(old, new) for cell in CELLS)
+            project.lab("01_demo", *cells, parameters=PARAMETERS.replace(old, new))
+            for name, text in FILES.items():
+                (project.root / name).write_text(textwrap.dedent(text.replace(old, new)))
+        return table.entry("card", record).stale
+
+    return edit
+
+
+HARMLESS = {
+    "prose": ("Does it pay?", "Is it worth it?"),
+    "a plot": ('label="time"', 'label="duration"'),
+    "a name that only a plot reads": ('"red"', '"blue"'),
+    "a comment": ("# one launch", "# a single launch"),
+    "a docstring": ("Start it.", "Start the kernel."),
+    "an annotation": ("n: int", "n: float"),
+    "layout": ("n * REPEATS", "(n*REPEATS),"),
+    "a parameter's comment": ("# elements", "# items"),
+    "an analysis parameter": ("2000.0", "50.0"),
+    "a CUDA comment": ("Adds one.", "Increments."),
+    "a CUDA block comment": ("in place", "where it is"),
+    "CUDA indentation": ("{ *x", "{\n            *x"),
+    "another lab's kernel": ("OTHER = 1", "OTHER = 2"),
+    "an annotation in labkit": ("-> float", "-> int"),
+    "labkit code that is never reached": ("111", "222"),
+}
+MATERIAL = {
+    "a measuring parameter": ("size = 64", "size = 65"),
+    "the step": ("size + n", "size - n"),
+    "a function that the step calls": ("n * REPEATS", "n + REPEATS"),
+    "a constant that it reads": ("REPEATS = 5", "REPEATS = 6"),
+    "an item set in place": ('["fused"] = 2', '["fused"] = 3'),
+    "a list grown in place": ("append(31)", "append(33)"),
+    "the arithmetic behind a claim": ("median()", "mean()"),
+    "the kernel": ("+= 1", "+= 2"),
+    "a string that looks like a comment": ("a//b", "a//c"),
+    "a header beside it": ("WIDTH = 32", "WIDTH = 64"),
+    "a header in labkit": ("LANES = 32", "LANES = 16"),
+    "a function in labkit": ("min(", "max("),
+    "a constant behind it": ("WARM = 3", "WARM = 4"),
+    "a kernel behind it": ("CAP = 100", "CAP = 200"),
+    "the Gpu that a step is handed": ("256", "512"),
+}
+
+
+@pytest.mark.parametrize("what", HARMLESS)
+def test_this_edit_leaves_a_record_fresh(stale_after, what):
+    assert not stale_after(*HARMLESS[what])
+
+
+@pytest.mark.parametrize("what", MATERIAL)
+def test_this_edit_makes_a_record_stale(stale_after, what):
+    assert stale_after(*MATERIAL[what])
+
+
+def test_outputs_and_renumbering_leave_it_fresh_but_a_lost_notebook_does_not(stale_after, project):
+    path = (project.labs / "01_demo.ipynb").rename(project.labs / "07_demo.ipynb")
+    document = json.loads(path.read_text())
+    document["cells"][-1]["outputs"] = [{"output_type": "stream", "name": "stdout", "text": "8.4"}]
+    path.write_text(json.dumps(document))
+    assert not stale_after()
+    path.rename(project.labs / "07_another.ipynb")
+    assert stale_after()
+
+
+@pytest.mark.parametrize(
+    ("code", "measuring"),
+    [
+        ("lab.measure(step, a)\nlab.claim('x', 'X', b)", ["a"]),
+        ("twice = 2 * a\nlab.measure(step, twice)", ["a"]),
+        ("def step(gpu, b=1):\n    return a + b\nlab.measure(step)", ["a"]),
+        ("def sweep(n):\n    return lab.measure(step, n)\nsweep(b)", ["b"]),
+        ("lab.measure(step, [a for a in range(3)])", []),
+        ("lab.measure(step, [a for a in range(a)])", ["a"]),
+        ("lab.measure(step, [a for a in range(b)], a)", ["a", "b"]),
+        ("for n in range(a):\n    lab.measure(step, n)", ["a"]),
+        ("lab.verify(subject(b))", ["b"]),
+    ],
+)
+def test_a_parameter_is_a_measuring_one_when_a_step_can_see_it(tmp_path, code, measuring):
+    notebook = Notebook(write_notebook(tmp_path / "demo.ipynb", code, parameters="a = 1\nb = 2"))
+    assert fingerprint.measuring_parameters(notebook) == measuring

@@ -1,0 +1,22 @@
+"""The HTML report as a phone shows it."""
+
+import shutil
+
+from tests.browser import chromium
+from tests.conftest import CHECKOUT
+
+
+def test_the_report_asks_for_nothing_and_fits_a_phone(project, labkit):
+    shutil.copytree(CHECKOUT / "labs", project.labs)
+    shutil.copytree(CHECKOUT / "results", project.results)
+    report, asked = project.root / "report.html", []
+    with chromium() as browser:
+        assert labkit("report", "--out", report).code == 0
+        page = browser.new_page(viewport={"width": 390, "height": 844}, offline=True)
+        page.on("request", lambda request: asked.append(request.url))
+        page.goto(report.as_uri())
+        page.evaluate("document.querySelectorAll('details').forEach(folded => folded.open = true)")
+        page.evaluate("Promise.all([...document.images].map(it => (it.loading = 'eager', it.decode())))")
+        assert "H100" in page.inner_text("body")
+        assert page.evaluate("document.documentElement.scrollWidth") <= 390
+    assert [url for url in asked if not url.startswith("data:")] == [report.as_uri()]

@@ -1,0 +1,250 @@
+"""`labkit report`, read back by an HTML parser and a Markdown parser."""
+
+import base64
+import errno
+import os
+import shutil
+from html.parser import HTMLParser
+from urllib.parse import unquote
+
+import pytest
+from markdown_it import MarkdownIt
+
+from labkit.notebook import places
+from labkit.notebook.document import Notebook
+from labkit.notebook.fingerprint import fingerprint
+from labkit.records import folder
+from labkit.records.claims import Documented, Prior
+from labkit.records.decisions import Decision
+from labkit.records.record import failure
+from tests.conftest import CARD, OTHER_CARD, make_claim, make_record, snapshot
+from tests.pictures import add_picture, png
+
+both = pytest.mark.parametrize("format", ["html", "md"])
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.rows, self._text, self._in_cell = [], [], "", False
+        self.feed(html)
+        self.text = " ".join(self._text.split())
+        self.rows = [[" ".join(cell.split()) for cell in row] for row in self.rows]
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.append((tag, dict(attrs)))
+        if tag == "tr":
+            self.rows.append([])
+        if tag in ("td", "th"):
+            self.rows[-1].append("")
+            self._in_cell = True
+
+    def handle_endtag(self, tag):
+        self._in_cell &= tag not in ("td", "th")
+
+    def handle_data(self, data):
+        self._text += data * (self.lasttag != "style")
+        if self._in_cell:
+            self.rows[-1][-1] += data
+
+    def values(self, attribute):
+        return [attrs[attribute] for _, attrs in self.tags if attribute in attrs]
+
+    def row(self, text):
+        return next(row for row in self.rows if text in " ".join(row))
+
+
+@pytest.fixture
+def store(project):
+    """Stores a record as current, of a lab that asks `Is <lab> fast?`."""
+
+    def call(record, figure=b"", number=1):
+        path = project.lab(f"{number}_{record.lab}", f"# Is {record.lab} fast?", "lab.measure(step)")
+        record.fingerprint = record.fingerprint or fingerprint(Notebook(path), {})
+        folder.store(project.results, record, figure)
+        return path
+
+    return call
+
+
+@pytest.fixture
+def read(labkit):
+    def call(format="html"):
+        code, out, err = labkit("report", "--format", format, "--out", "-")
+        assert (code, err) == (0, "")
+        markdown = MarkdownIt("commonmark").enable(["table", "strikethrough"])
+        return Page(out if format == "html" else markdown.render(out))
+
+    return call
+
+
+@both
+def test_it_runs_from_headlines_to_partings_to_each_lab_in_reading_order(store, read, format):
+    limit = Documented(75, "guarantee", "Guide 4.2, https://example.org/a_(b).")
+    saving = make_claim(8.41234, unit="µs", low=8.3219, high=8.5481, method="a held stream")
+    decision = Decision("cost", "a graph", "at batch one", "the saving", "higher")
+    ceiling = make_claim(62.5, "ceiling", statement="The ceiling", headline=False, documented=limit)
+    store(make_record(saving, ceiling, lab="zeta", decisions=[decision]), number=2)
+    store(make_record(3.0, lab="zeta", card=OTHER_CARD), number=2)
+    store(make_record(lab="alpha"), number=10)
+
+    page = read(format)
+
+    sentence = "graph helps at batch one: the saving is 8.41 µs (95% interval 8.32 to 8.55)."
+    rest = page.text
+    for text in (
+        *("Headlines", "Is zeta fast?", "Is alpha fast?", "documentation part", "The ceiling", "contradicts"),
+        *(
+            "Is zeta fast?",
+            f"A {sentence}",
+            f"On the NVIDIA Test 100 (driver 580.1, 2026-01-02), a {sentence}",
+        ),
+        *("Claims", "Sources", "Guide 4.2", "Method", "a held stream", "Is alpha fast?"),
+    ):
+        assert text in rest
+        rest = rest.partition(text)[2]
+    at = page.row("Is zeta fast?").index("8.41 µs (8.32 to 8.55)")
+    assert page.row("Is zeta fast?")[at + 1] == "3" and page.row("Is alpha fast?")[at + 1] == "not recorded"
+    assert "Test 100" in page.rows[0][at] and "Test 200" in page.rows[0][at + 1]
+    assert "https://example.org/a_(b)" in page.values("href")
+
+
+@both
+def test_every_trouble_is_a_word_in_its_own_row_and_a_failure_shows_no_older_number(store, read, format):
+    rows = [
+        make_claim(value, why, statement=f"Row {why[:3]}", headline=False, withheld=why, note="for a reason")
+        for value, why in ((1.0, "inconclusive"), (None, "unsupported"))
+    ]
+    store(make_record(1.0, *rows, lab="mixed"))
+    store(make_record(lab="old", fingerprint="other code"))
+    store(make_record(lab="shared", conditions=[{"lost_to_others": 0.5, "throttled_by": ["heat"]}] * 2))
+    store(make_record(4321.0, lab="broken"), png("red"))
+    store(failure("broken", CARD, "it hung"))
+    page = read(format)
+    words = ("inconclusive", "unsupported", "stale", "busy", "throttled", "failed", "it hung")
+    expected = {
+        "Row inc": ["inconclusive"],
+        "Row uns": ["unsupported"],
+        "Is old": ["stale"],
+        "Is shared": ["busy", "throttled"],
+        "Is broken": ["failed", "it hung"],
+        "Is mixed": [],
+    }
+    assert {name: [w for w in words if w in " ".join(page.row(name))] for name in expected} == expected
+    assert "4,321" not in page.text and not page.values("src")
+    assert "2026-01-02, stale)" in page.text  # the caveat travels with the sentence
+
+
+@both
+@pytest.mark.parametrize(
+    "text",
+    [
+        '<script>alert(1)</script> | "><img src=x> &amp; {{ 7 * 7 }}',
+        "# *a* __b__ `c` ![d](e) [f](javascript:g) <file:///h> \\ #",
+        "1. one\n\n- two",
+    ],
+)
+def test_users_text_stays_text(store, read, format, text):
+    def page_of(text):
+        cited = {"documented": Documented("no", "hint", text), "prior": Prior(text, text)}
+        claim = make_claim(text, statement=text, note=text, method=text, driver_reported=text, **cited)
+        decision = Decision("gain", text, text, text, "higher")
+        gain = make_claim(2, "gain", unit=text, headline=False)
+        card = {**CARD, "gpu": text, "cpu": text}
+        shutil.rmtree("results", ignore_errors=True)
+        store(make_record(claim, gain, card=card, decisions=[decision], parameters={"p": "q"}))
+        return read(format)
+
+    plain, page = page_of("Qq"), page_of(text)
+    assert [tag for tag, _ in page.tags] == [tag for tag, _ in plain.tags]
+    assert page.text == plain.text.replace("Qq", " ".join(text.split()))
+
+
+def test_the_page_fetches_nothing_and_shows_each_cards_own_figure_or_says_that_it_has_none(
+    project, store, read
+):
+    store(make_record(), png("red"))
+    notebook = store(make_record(card=OTHER_CARD), b"<svg onload=alert(1)>")
+    add_picture(notebook, png("blue"))
+    page = read()
+    embedded = [base64.b64decode(src.removeprefix("data:image/png;base64,")) for src in page.values("src")]
+    assert embedded == [png("red"), png("blue")]
+    assert "published notebook" in page.text and "No figure was stored for the Test 200." in page.text
+    assert not {"script", "link", "iframe", "object"} & {tag for tag, _ in page.tags}
+    assert {href.removeprefix("#") for href in page.values("href")} <= set(page.values("id"))
+
+
+def test_markdown_links_to_figures_from_where_it_is_written(project, store, labkit):
+    store(make_record(), png("red"))
+    (project.results / "test-100").rename(project.results / "my box (2)")
+    assert labkit("report", "--out", "docs/new/notes.MD").code == 0
+    (link,) = Page(MarkdownIt().render((project.root / "docs/new/notes.MD").read_text())).values("src")
+    assert (project.root / "docs/new" / unquote(link)).read_bytes() == png("red")
+
+
+def test_columns_are_told_apart_by_driver_and_then_by_folder(project, store, read):
+    store(make_record(1.0))
+    store(make_record(2.0, lab="other"))
+    shutil.copytree(project.results / "test-100/demo", project.results / "their box/demo")
+    store(make_record(3.0, card={**CARD, "driver": "590.2"}))
+    header, demo, other = (row[1:] for row in read().rows[:3])
+    assert dict(zip(header, zip(demo, other, strict=True), strict=True)) == {
+        "Test 100, driver 580.1, in test-100/": ("1", "2"),
+        "Test 100, driver 590.2": ("3", "not recorded"),
+        "Test 100, driver 580.1, in their box/": ("1", "not recorded"),
+    }
+
+
+def test_by_default_it_is_written_beside_the_tables(project, store, labkit):
+    store(make_record(8.25))
+    for args, name, start in (
+        ((), "report.html", "<!DOCTYPE html>"),
+        (("--format", "md"), "report.md", "# "),
+    ):
+        code, out, _ = labkit("report", *args)
+        assert code == 0 and "8.25" in out and f"results/{name}" in out
+        assert (project.results / name).read_text().startswith(start)
+    assert project.headlines()["demo"]["measured"] == "8.25"
+
+
+@pytest.mark.parametrize(
+    "out",
+    [
+        *("results", "results/results.csv", "results/README.md", "results/test-100/spread.json"),
+        *("results/test-100/demo/record.json", "results/test-100/demo/report.html", "README.md", "link.html"),
+    ],
+)
+def test_it_overwrites_no_record_and_no_table(project, store, labkit, out):
+    store(make_record())
+    (project.root / "README.md").write_text("Mine")
+    (project.root / "link.html").symlink_to("results/test-100/demo/timings.csv")
+    before = snapshot(project.root)
+    code, _, err = labkit("report", "--out", out)
+    assert code == 2 and "--out" in err
+    assert snapshot(project.root) == before
+
+
+def test_a_read_only_folder_still_gives_a_report_elsewhere(project, store, labkit, monkeypatch):
+    def fsync(handle):  # root may write anywhere, whatever the mode
+        if os.readlink(f"/proc/self/fd/{handle}").startswith(str(project.results)):
+            raise OSError(errno.EROFS, os.strerror(errno.EROFS))
+
+    store(make_record(8.25))
+    monkeypatch.setattr(os, "fsync", fsync)
+    code, _, err = labkit("report")
+    assert code == 1 and "Read-only" in err and "--out" in err
+    code, _, err = labkit("report", "--out", "r.html")
+    assert code == 0 and "not rebuilt" in err and "8.25" in (project.root / "r.html").read_text()
+
+
+def test_with_no_records_it_reports_the_shipped_ones_and_leaves_them_alone(project, labkit, monkeypatch):
+    shipped = project.root / "site/labkit/shipped"
+    folder.store(shipped / "results", make_record(8.25))
+    monkeypatch.setattr(places, "_PACKAGE", shipped.parent)
+    before = snapshot(shipped)
+    code, _, err = labkit("report")
+    assert code == 0 and "came with labkit" in err
+    text = Page((project.results / "report.html").read_text()).text
+    assert "8.25" in text and "none was measured on this machine" in text
+    assert labkit("report", "--out", shipped / "results/report.html").code == 2
+    assert snapshot(shipped) == before and list(snapshot(project.results)) == ["report.html"]
