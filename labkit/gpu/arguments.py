@@ -6,12 +6,13 @@ A false refusal is worse than a missed one, so whatever the text leaves in doubt
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from labkit.errors import UsageError
-from labkit.gpu import DeviceArray, MappedArray
+from labkit.gpu.arrays import DeviceArray, MappedArray
 
 #: NumPy's name for each C type of one word.
 _TYPES = {
@@ -36,13 +37,13 @@ _KERNEL = re.compile(rf"\b__global__\s+{_BOUNDS}void\s+{_BOUNDS}(\w+)\s*\(([^;{{
 
 
 @dataclass(frozen=True)
-class Parameter:
-    declared: str
+class Declared:
+    text: str
     pointer: bool
     dtype: str  # of the value, or of what it points at; empty if unknown
 
 
-def declarations(text: str) -> dict[str, tuple[Parameter, ...]]:
+def declarations(text: str) -> dict[str, tuple[Declared, ...]]:
     """The parameters of each kernel that `text` itself declares, plainly and in one way only."""
     text = _TEXT_OR_COMMENT.sub(" ", text.replace("\r\n", "\n"))
     macros = set(re.findall(r"#\s*define\s+(\w+)", text))
@@ -54,7 +55,7 @@ def declarations(text: str) -> dict[str, tuple[Parameter, ...]]:
         once = sum(name == other for other, _ in named) == 1
         types[name] = _dtype(meant.split(), types) if once and not macros & {name, *meant.split()} else ""
 
-    found: dict[str, set[tuple[Parameter, ...] | None]] = {}
+    found: dict[str, set[tuple[Declared, ...] | None]] = {}
     for name, rest in _KERNEL.findall(text):
         plain = re.fullmatch(r"([\w\s*,:\[\]]*)\)\s*", rest)
         parameters = tuple(_parameter(part, types, macros) for part in plain[1].split(",")) if plain else None
@@ -62,14 +63,14 @@ def declarations(text: str) -> dict[str, tuple[Parameter, ...]]:
     return {name: only for name, ways in found.items() if len(ways) == 1 and (only := ways.pop())}
 
 
-def _parameter(text: str, types: Mapping[str, str], macros: set[str]) -> Parameter:
+def _parameter(text: str, types: Mapping[str, str], macros: set[str]) -> Declared:
     declared = " ".join(text.split())
     bare = re.sub(r"\[[^\]]*\]|\b(?:cuda::)?std::", " ", declared)
     words = [word for word in re.findall(r"[\w:]+", bare) if word not in _QUALIFIERS]
     depth = bare.count("*") + declared.count("[")
     # The last word is the parameter's name, unless it has none.
     dtype = _dtype(words, types) or _dtype(words[:-1], types)
-    return Parameter(declared, depth > 0, dtype if depth < 2 and not macros & set(words) else "")
+    return Declared(declared, depth > 0, dtype if depth < 2 and not macros & set(words) else "")
 
 
 def _dtype(words: list[str], types: Mapping[str, str]) -> str:
@@ -79,14 +80,14 @@ def _dtype(words: list[str], types: Mapping[str, str]) -> str:
     return types.get(words[0], "") if len(words) == 1 else ""
 
 
-def check_arguments(kernel: str, parameters: Sequence[Parameter], args: Sequence[Any]) -> None:
+def check_arguments(kernel: str, parameters: Sequence[Declared], args: Sequence[Any]) -> None:
     if len(args) != len(parameters):
-        listed = ", ".join(parameter.declared for parameter in parameters)
+        listed = ", ".join(parameter.text for parameter in parameters)
         raise UsageError(f"{kernel} takes {len(parameters)} arguments, not {len(args)}: ({listed}).")
     for position, (parameter, value) in enumerate(zip(parameters, args, strict=True), 1):
         fault = _for_pointer if parameter.pointer else _for_value
         if problem := fault(parameter.dtype, value):
-            raise UsageError(f"{kernel}, argument {position} (`{parameter.declared}`): got {problem}.")
+            raise UsageError(f"{kernel}, argument {position} (`{parameter.text}`): got {problem}.")
 
 
 def _for_pointer(pointee: str, value: Any) -> str:
@@ -111,6 +112,7 @@ def _for_value(dtype: str, value: Any) -> str:
     return ""
 
 
+@cache
 def _can_hold(given: np.dtype[Any], pointee: str) -> bool:
     if pointee in ("", "int8", "uint8", given.name) or given.name == "uint8":
         return True  # raw bytes, on either side

@@ -2,16 +2,20 @@
 
 import ctypes
 import math
+import platform
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from cuda.bindings import driver
 from numpy.typing import ArrayLike, NDArray
 
 from labkit.errors import LabkitError, UsageError
 from labkit.gpu.driver import cu
 
 _MAX_POLLS = 100_000_000  # a few seconds
+#: Under WSL, launches wait in a batch until something asks after their stream.
+BATCHES_LAUNCHES = "microsoft" in platform.release().lower()
 
 
 @dataclass(frozen=True)
@@ -34,7 +38,11 @@ class DeviceArray:
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
         """For `torch.as_tensor` and `cupy.asarray`, which share the memory: the scope must outlive them."""
-        return {"shape": self.shape, "typestr": self.dtype.str, "data": (self.pointer, False), "version": 3}
+        # Not every consumer honours `stream` (PyTorch does not), so what is queued on it is waited for here.
+        if cu.cuStreamIsCapturing(self.stream) == cu.CUstreamCaptureStatus.CU_STREAM_CAPTURE_STATUS_NONE:
+            cu.cuStreamSynchronize(self.stream)
+        layout = {"shape": self.shape, "typestr": self.dtype.str, "data": (self.pointer, False)}
+        return {**layout, "stream": int(self.stream) or 1, "version": 3}  # 1 stands for the default stream
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -71,16 +79,19 @@ class DeviceArray:
 class MappedArray:
     """Pinned host memory that kernels read and write while they run."""
 
-    def __init__(self, pointer: int, length: int, dtype: np.dtype[Any]) -> None:
+    def __init__(self, pointer: int, length: int, dtype: np.dtype[Any], stream: Any = None) -> None:
         self.pointer = pointer  # with unified addressing, host and device share the address
         memory = (ctypes.c_char * (length * dtype.itemsize)).from_address(pointer)
         self.host: NDArray[Any] = np.frombuffer(memoryview(memory), dtype)
         self.host[:] = 0
+        self._stream = stream
         self._words: Any = self.host.data  # indexing a memoryview is several times faster than NumPy
 
     def wait(self, index: int) -> int:
         """Spin until the element is not zero, and return it."""
         words = self._words
+        if BATCHES_LAUNCHES and self._stream is not None:
+            driver.cuStreamQuery(self._stream)
         for _ in range(_MAX_POLLS):
             if value := words[index]:
                 return value

@@ -15,6 +15,11 @@ _REMEDIES = {
     "CUDA_ERROR_MISALIGNED_ADDRESS": _RESTART,
     "CUDA_ERROR_LAUNCH_FAILED": _RESTART,
     "CUDA_ERROR_ASSERT": _RESTART,
+    "CUDA_ERROR_HARDWARE_STACK_ERROR": _RESTART,
+    "CUDA_ERROR_INVALID_ADDRESS_SPACE": _RESTART,
+    "CUDA_ERROR_INVALID_PC": _RESTART,
+    "CUDA_ERROR_ECC_UNCORRECTABLE": _RESTART,
+    "CUDA_ERROR_LAUNCH_TIMEOUT": f"A watchdog ended a long kernel, as on a card with a display. {_RESTART}",
     "CUDA_ERROR_CALL_REQUIRES_NEWER_DRIVER": _UPDATE,
     "CUDA_ERROR_NO_DEVICE": "The driver sees no card: check nvidia-smi and CUDA_VISIBLE_DEVICES.",
     "CUDA_ERROR_SYSTEM_DRIVER_MISMATCH": "The driver's library and kernel module differ: reboot.",
@@ -58,7 +63,7 @@ def refusal(attempt: Callable[[], object]) -> str:
     try:
         attempt()
     except CudaError as error:
-        if _REMEDIES.get(error.status) == _RESTART:  # a crashed kernel is not the driver saying no
+        if _RESTART in _REMEDIES.get(error.status, ""):  # a crashed kernel is not the driver saying no
             raise
         return f"{error.call}: {error.status}"
     return ""

@@ -56,19 +56,25 @@ def set_attribute(function: Any, name: str, value: int) -> None:
     cu.cuFuncSetAttribute(function, getattr(cu.CUfunction_attribute, f"CU_FUNC_ATTRIBUTE_{name}"), value)
 
 
-def loop_graph(gpu: Gpu, first: Launch, body: Callable[[Any], object]) -> Any:
-    """Runs `first`, then repeats what `body(handle)` queues until a kernel sets the handle to 0."""
-    graph, context = gpu.graph(), cu.cuCtxGetCurrent()
+def add_loop(graph: Any, after: Any = None) -> tuple[Any, Any]:
+    """Add a WHILE node that runs until a kernel sets its handle to 0. Gives the handle and the body."""
+    context = cu.cuCtxGetCurrent()
     handle = cu.cuGraphConditionalHandleCreate(graph, context, 1, cu.CU_GRAPH_COND_ASSIGN_DEFAULT)
     params = cu.CUgraphNodeParams()
     params.type = cu.CUgraphNodeType.CU_GRAPH_NODE_TYPE_CONDITIONAL
     loop = params.conditional
     loop.type = cu.CUgraphConditionalNodeType.CU_GRAPH_COND_TYPE_WHILE
     loop.handle, loop.size, loop.ctx = handle, 1, context
-    cu.cuGraphAddNode(graph, [cu.cuGraphAddNode(graph, None, None, 0, first.node())], None, 1, params)
+    cu.cuGraphAddNode(graph, [after] if after else None, None, 1 if after else 0, params)
+    return handle, params.conditional.phGraph_out[0]
 
+
+def loop_graph(gpu: Gpu, first: Launch, body: Callable[[Any], object]) -> Any:
+    """Runs `first`, then repeats what `body(handle)` queues."""
+    graph = gpu.graph()
+    handle, inside = add_loop(graph, after=cu.cuGraphAddNode(graph, None, None, 0, first.node()))
     mode = cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_THREAD_LOCAL
-    cu.cuStreamBeginCaptureToGraph(gpu.stream, params.conditional.phGraph_out[0], None, None, 0, mode)
+    cu.cuStreamBeginCaptureToGraph(gpu.stream, inside, None, None, 0, mode)
     try:
         body(handle)
     except BaseException:

@@ -31,6 +31,8 @@ def set_aside(nbytes: int) -> Iterator[int]:
     if not 0 <= nbytes < 2**64:
         raise UsageError(f"A set-aside is a number of bytes, not {nbytes}.")
     limit = cu.CUlimit.CU_LIMIT_PERSISTING_L2_CACHE_SIZE
+    if refused := refusal(lambda: cu.cuCtxGetLimit(limit)):  # under MIG even asking may be refused
+        raise SetAsideRefused(nbytes, attribute("MAX_PERSISTING_L2_CACHE_SIZE"), refused)
     earlier = cu.cuCtxGetLimit(limit)
     try:
         refused = refusal(lambda: cu.cuCtxSetLimit(limit, nbytes))

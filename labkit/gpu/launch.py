@@ -2,12 +2,14 @@
 
 import ctypes
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from cuda.bindings import driver
 
 from labkit.errors import UsageError
+from labkit.gpu.arguments import Declared, check_arguments, declarations
 from labkit.gpu.arrays import DeviceArray, MappedArray
 from labkit.gpu.card import attribute
 from labkit.gpu.driver import CudaError, cu
@@ -36,8 +38,8 @@ def stream_handle(stream: Any) -> int:
 class Module:
     """A loaded cubin. `module["name"]` is one of its `extern "C"` kernels."""
 
-    def __init__(self, library: Any, stream: Any) -> None:
-        self.library, self._stream = library, stream
+    def __init__(self, library: Any, stream: Any, text: str = "") -> None:
+        self.library, self._stream, self._declared = library, stream, declarations(text)
         self.kernels: dict[str, Kernel] = {}
 
     def __getitem__(self, name: str) -> "Kernel":
@@ -49,16 +51,21 @@ class Module:
                     raise
                 raise UsageError(f'The source has no extern "C" kernel named {name}.') from None
             # This loads the code now; a lazy load could stall inside a timed or held region.
-            self.kernels[name] = Kernel(name, cu.cuKernelGetFunction(handle), self._stream)
+            self.kernels[name] = Kernel(
+                name, cu.cuKernelGetFunction(handle), self._stream, self._declared.get(name, ())
+            )
         return self.kernels[name]
 
 
 class Kernel:
-    def __init__(self, name: str, function: Any, stream: Any) -> None:
+    def __init__(self, name: str, function: Any, stream: Any, declared: Sequence[Declared] = ()) -> None:
         self.name, self.function, self.stream = name, function, stream
         self.parameter_sizes: list[int] = []
         while not (info := driver.cuFuncGetParamInfo(function, len(self.parameter_sizes)))[0]:
             self.parameter_sizes.append(info[2])
+        self._declared = (
+            declared if len(declared) == len(self.parameter_sizes) else ()
+        )  # a macro may be several
         self._max_threads = self.attribute("MAX_THREADS_PER_BLOCK")
         self._max_grid = tuple(attribute(f"MAX_GRID_DIM_{axis}") for axis in "XYZ")
 
@@ -76,6 +83,8 @@ class Kernel:
             raise OverLimit(f"{self.name}: the grid {grid} is outside the card's limit {self._max_grid}.")
         if shared and shared > (limit := self.attribute("MAX_DYNAMIC_SHARED_SIZE_BYTES")):
             raise OverLimit(f"{self.name} may have {limit} bytes of dynamic shared memory, not {shared}.")
+        if self._declared:
+            check_arguments(self.name, self._declared, args)
         if len(args) != len(self.parameter_sizes):
             raise UsageError(f"{self.name} takes {len(self.parameter_sizes)} arguments, not {len(args)}.")
         packed = []

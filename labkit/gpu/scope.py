@@ -24,15 +24,18 @@ class Gpu:
     Releases use the unchecked bindings: after a kernel has crashed they all fail, and must not hide why.
     """
 
-    def __init__(self, within: "int | Gpu" = 0) -> None:
+    def __init__(self, within: "int | Gpu" = 0, *, on_scope: Callable[[], object] = lambda: None) -> None:
+        """`on_scope` hears of each inner scope, which is how a notebook shows progress."""
         self._owned = ExitStack()
         if isinstance(within, Gpu):
             self._root: Gpu = within._root
             self.device: Any = within.device
             self.stream: Any = within.stream
+            self._root._on_scope()
         else:
             self._root, self.device = self, open_card(within)
             self.stream = self.new_stream()
+            self._on_scope: Callable[[], object] = on_scope
             self._made: dict[object, Any] = {}
             self._allocated = self.peak_bytes = 0
 
@@ -66,7 +69,7 @@ class Gpu:
 
     def _load(self, source: Source) -> Module:
         library = cu.cuLibraryLoadData(source.cubin(int(self.device.arch)), None, None, 0, None, None, 0)
-        return Module(self.own(library, driver.cuLibraryUnload), self.stream)
+        return Module(self.own(library, driver.cuLibraryUnload), self.stream, source.text)
 
     def empty(self, shape: int | tuple[int, ...], dtype: DTypeLike) -> DeviceArray:
         shape = tuple(map(int, shape if isinstance(shape, tuple) else (shape,)))
@@ -86,7 +89,7 @@ class Gpu:
 
     def mapped(self, length: int, dtype: DTypeLike) -> MappedArray:
         pointer = cu.cuMemHostAlloc(length * np.dtype(dtype).itemsize, cu.CU_MEMHOSTALLOC_DEVICEMAP)
-        return MappedArray(int(self.own(pointer, driver.cuMemFreeHost)), length, np.dtype(dtype))
+        return MappedArray(int(self.own(pointer, driver.cuMemFreeHost)), length, np.dtype(dtype), self.stream)
 
     def new_stream(self) -> Any:
         return self.own(cu.cuStreamCreate(cu.CUstream_flags.CU_STREAM_NON_BLOCKING), driver.cuStreamDestroy)
@@ -128,7 +131,7 @@ class Gpu:
                 error.call,
                 error.status,
                 f"Needed {nbytes / 2**20:,.0f} MiB on top of the {root._allocated / 2**20:,.0f} MiB "
-                f"that this step holds; {free / 2**20:,.0f} of {total / 2**20:,.0f} MiB are free.",
+                f"that this scope holds; {free / 2**20:,.0f} of {total / 2**20:,.0f} MiB are free.",
             ) from None
 
         def release(pointer: Any) -> None:

@@ -3,15 +3,17 @@
 import re
 from dataclasses import dataclass
 from functools import lru_cache
+from html import escape
 from pathlib import Path
 
 from cuda.pathfinder import find_nvidia_header_directory
 
 from labkit.errors import LabkitError, UsageError
 
-ALL_TARGETS = (80, 89, 90, 100, 120)
+ALL_TARGETS = (80, 86, 89, 90, 100, 120)
 #: `#include "labkit/decode/kernels/x.cuh"` is found from here.
 PACKAGE_PARENT = Path(__file__).parents[2]
+_UNFOLDED_LINES = 70
 
 
 class CompileError(LabkitError):
@@ -40,14 +42,15 @@ class Source:
 
     def cubin(self, sm: int) -> bytes:
         """Machine code for one architecture. PTX would fail where NVRTC is newer than the driver."""
-        headers = sorted(
-            [*self.path.parent.glob("*.cuh"), *PACKAGE_PARENT.glob("labkit/decode/kernels/*.cuh")]
-        )
+        folders = (self.path.parent, PACKAGE_PARENT / "labkit/decode/kernels")
+        headers = sorted(header for folder in folders for header in folder.glob("*.cuh"))
         return _compile(self, sm, tuple(header.read_bytes() for header in headers))
 
     def _repr_markdown_(self) -> str:
         fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", self.text))])
-        return f"{fence}cpp\n// {self.path.name}\n{self.text.strip()}\n{fence}"
+        code, lines = f"{fence}cpp\n// {self.path.name}\n{self.text.strip()}\n{fence}", self.text.count("\n")
+        summary = f"<summary>{escape(self.path.name)}: {lines} lines</summary>"
+        return code if lines <= _UNFOLDED_LINES else f"<details>{summary}\n\n{code}\n\n</details>"
 
     def __repr__(self) -> str:
         return f"Source({self.path.name!r})"

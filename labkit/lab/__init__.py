@@ -1,5 +1,6 @@
 """The one object that a notebook opens, and what it shows."""
 
-from labkit.lab.lab import Lab, NoRecord
+from labkit.lab.experiments import NoRecord
+from labkit.lab.lab import Lab
 
 __all__ = ["Lab", "NoRecord"]

@@ -9,8 +9,9 @@ from labkit.gpu.card import driver_installed, facts, open_card
 from labkit.lab import views
 from labkit.lab.interactive import in_notebook, shorten_errors
 from labkit.notebook.places import project_root, results_to_read
-from labkit.records import table
+from labkit.records.entries import entries
 from labkit.records.folder import card_folders, latest
+from labkit.records.headlines import side_by_side
 
 
 def card_facts(device: int = 0) -> HTML:
@@ -30,15 +31,17 @@ def card_facts(device: int = 0) -> HTML:
 
 
 def headlines() -> HTML:
-    """One row for each lab and card, in reading order."""
+    """One row for each lab in reading order, with the cards side by side."""
     own = project_root() / "results"
     results = results_to_read(own)
     whose = "in this project's results folder" if results == own else "that came with labkit"
-    # A failed run names no notebook, and goes last.
-    found = sorted(table.entries(results), key=lambda e: (e.record.failed, e.record.notebook))
-    rows = pd.DataFrame(map(table.headline_row, found), columns=table.HEADLINE_COLUMNS)
+    header, *body = side_by_side(entries(results))
+    rows = pd.DataFrame(body, columns=header)
     label = f"From the records {whose}. Nothing is measured now."
-    return HTML(views.banner(label) + views.table(rows, "Ranges are 95% intervals."))
+    return HTML(
+        views.banner(label)
+        + views.table(rows, "A range is what those runs showed. The next run may lie outside it.")
+    )
 
 
 def _described(card: dict[str, Any]) -> dict[str, str]:

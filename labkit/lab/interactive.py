@@ -18,10 +18,10 @@ def in_notebook() -> bool:
 
 
 class ProgressLine:
-    """One line that is there while a step runs. No thread redraws it: that would disturb host timings."""
+    """A line shown while an experiment runs. No thread redraws it: that would disturb host timings."""
 
-    def __init__(self, step: str, recorded_seconds: float | None = None) -> None:
-        self._step, self._recorded = step, recorded_seconds
+    def __init__(self, experiment: str, recorded_seconds: float | None = None) -> None:
+        self._experiment, self._recorded = experiment, recorded_seconds
         self._handle, self._rounds = DisplayHandle(), 0
 
     def __enter__(self) -> Self:
@@ -41,7 +41,7 @@ class ProgressLine:
     def _line(self) -> dict[str, str]:
         so_far = f": {self._drawn - self._start:.0f} s, round {self._rounds}" if self._rounds else ""
         estimate = f" (about {max(self._recorded, 1):.0f} s when recorded)" if self._recorded else ""
-        return {"text/plain": f"Measuring {self._step}{so_far}{estimate}"}
+        return {"text/plain": f"Measuring {self._experiment}{so_far}{estimate}"}
 
 
 def shorten_errors() -> None:

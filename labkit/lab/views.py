@@ -6,14 +6,21 @@ from html import escape
 
 import pandas as pd
 
+from labkit.measure.contracts.subject import CONTRACTS
 from labkit.records import wording
 from labkit.records.claims import Claim, verdict
-from labkit.records.decisions import quotation
+from labkit.records.quotation import quotation
 from labkit.records.record import Record
+
+_RULED = 'style="border-left: 3px solid #0072B2; padding-left: 0.8em"'
 
 
 def banner(text: str) -> str:
     return f"<b>{escape(text)}</b>"
+
+
+def waiting(provenance: str) -> str:
+    return f"{banner(provenance)}<br>The answer appears here once the last cell has run."
 
 
 def table(rows: pd.DataFrame, caption: str) -> str:
@@ -24,11 +31,25 @@ def table(rows: pd.DataFrame, caption: str) -> str:
     return f"{body}<small>{escape(caption)}</small>"
 
 
-def headline(record: Record) -> str:
-    return f"<h3>{escape(f'{record.headline.statement}: {wording.reading(record.headline)}')}</h3>"
+def claim(row: Claim, live: bool) -> str:
+    stated = f"{verdict(row)}: documented as {wording.documented_as(row)}" if row.documented else ""
+    prior = f"others found {wording.number(row.prior.value)}" if row.prior else ""
+    about = filter(None, (row.withheld or stated, row.note, prior, "" if live else "replayed"))
+    value, extent = wording.value_and_extent(row)
+    figure = f"<b>{escape(value)}</b>" + f" ({escape(extent)})" * bool(extent)
+    small = " · ".join([f"<code>{row.id}</code>", *map(escape, about)])
+    return f"<div {_RULED}>{escape(row.statement)}: {figure}<br><small>{small}</small></div>"
 
 
-def claim_rows(claims: Sequence[Claim]) -> pd.DataFrame:
+def answer(record: Record, provenance: str, caveats: Sequence[str]) -> str:
+    headline = escape(f"{record.headline.statement}: {wording.reading(record.headline)}")
+    items = "".join(f"<li>{escape(d.sentence(record.claims))}</li>" for d in record.decisions)
+    decisions = f"<p><b>The decision</b></p><ul>{items}</ul>" if items else ""
+    quote = f"<p><b>For a design doc</b></p><blockquote>{escape(quotation(record, caveats))}</blockquote>"
+    return f"<h3>{headline}</h3><p>{banner(provenance)}</p>{decisions}{quote}"
+
+
+def all_claims(claims: Sequence[Claim], provenance: str) -> str:
     """Few columns, so that the statements have room."""
     rows = pd.DataFrame(
         {
@@ -40,10 +61,29 @@ def claim_rows(claims: Sequence[Claim]) -> pd.DataFrame:
         }
         for claim in claims
     )
-    return rows.loc[:, (rows != "").any()]
+    return folded(f"All {len(claims)} claims", table(rows.loc[:, (rows != "").any()], provenance))
 
 
-def conclusion(record: Record, caveats: Sequence[str]) -> str:
-    items = "".join(f"<li>{escape(d.sentence(record.claims))}</li>" for d in record.decisions)
-    quote = f"<p>For a design doc:</p><blockquote>{escape(quotation(record, caveats))}</blockquote>"
-    return (f"<h3>The decision</h3><ul>{items}</ul>" if items else "") + quote
+def contracts(checks: pd.DataFrame, provenance: str) -> str:
+    """A line, which unfolds to a row for each contract and outcome, naming the kernels that share it."""
+    everyone, broken = checks["kernel"].nunique(), (checks["outcome"] == "broken").any()
+    rows = (
+        checks.groupby(["contract", "outcome", "detail"], sort=False)
+        .agg(
+            checks=("checks", "sum"),
+            kernels=(
+                "kernel",
+                lambda names: f"all {everyone}" if len(names) == everyone > 1 else "; ".join(names),
+            ),
+        )
+        .reset_index()
+    )
+    held = rows.loc[rows["outcome"] == "holds", "checks"].sum()
+    rows["checks"] = rows["checks"].astype(str).where(rows["outcome"] != "waived", "")
+    rows = rows.sort_values("contract", key=lambda column: column.map(CONTRACTS.index), kind="stable")
+    shown = table(rows[["contract", "outcome", "checks", "kernels", "detail"]], provenance)
+    return shown if broken else folded(f"The contracts hold: {held:,} checks of {everyone} subject(s)", shown)
+
+
+def folded(summary: str, html: str) -> str:
+    return f"<details><summary>{escape(summary)}</summary>{html}</details>"

@@ -10,7 +10,7 @@ import pandas as pd
 
 from labkit.errors import UsageError
 from labkit.gpu import Gpu
-from labkit.measure.stats import AGAIN, MIN_BLOCKS
+from labkit.measure.stats import AGAIN, MIN_REPLICATES, REPLICATE
 from labkit.measure.timers import Timer
 
 
@@ -20,19 +20,22 @@ def interleave(
     *,
     seed: int,
     shared: Callable[[Gpu], object] | None = None,
-    blocks: int = 9,
+    replicates: int = 9,
     rounds: int = 5,
     warm_ms: float = 20,
+    blocks: int | None = None,
 ) -> pd.DataFrame:
-    """One row a sample: `block`, `round`, `arm`, and `us` or the timer's own columns.
+    """One row a sample: `block` (its replicate), `round`, `arm`, and `us` or the timer's own columns.
 
-    An arm is a function that builds its timer in the scope it is given. Every block builds all arms
+    An arm is a function that builds its timer in the scope it is given. Every replicate builds all arms
     afresh, because two builds of one graph can differ by more than their samples do. Every round takes one
     sample of each arm in random order. The first arm is the baseline, and runs twice as the A/A control.
-    `shared` makes, once a block, what all its arms should use; they then get that as a second argument.
+    `shared` makes, once a replicate, what all its arms should use; they then get that as a second argument.
+    `blocks` is an earlier name for `replicates`.
     """
-    if not arms or blocks < MIN_BLOCKS or rounds < 1:
-        raise UsageError(f"A comparison needs an arm, {MIN_BLOCKS} blocks and one round, or more.")
+    replicates = replicates if blocks is None else blocks
+    if not arms or replicates < MIN_REPLICATES or rounds < 1:
+        raise UsageError(f"A comparison needs an arm, {MIN_REPLICATES} replicates and one round, or more.")
     baseline = next(iter(arms))
     builders = {**arms, baseline + AGAIN: arms[baseline]}
     names, rng, rows = list(builders), np.random.default_rng(seed), []
@@ -40,16 +43,16 @@ def interleave(
     def shuffled() -> list[str]:
         return [names[i] for i in rng.permutation(len(names))]
 
-    for block in range(blocks):
+    for replicate in range(replicates):
         with gpu.scope() as scope, _no_collection():
             common = (shared(scope),) if shared else ()
             timers = {name: builders[name](scope, *common) for name in shuffled()}
-            _warm(list(timers.values()), warm_ms if block == 0 else 0)
+            _warm(list(timers.values()), warm_ms if replicate == 0 else 0)
             for round_ in range(rounds):
                 for name in shuffled():
                     sample = timers[name]()
                     figures = sample if isinstance(sample, Mapping) else {"us": sample}
-                    rows.append({"block": block, "round": round_, "arm": name, **figures})
+                    rows.append({REPLICATE: replicate, "round": round_, "arm": name, **figures})
     return pd.DataFrame(rows).sort_values("arm", key=lambda arm: arm.map(names.index), kind="stable")
 
 

@@ -1,7 +1,7 @@
-"""Medians with 95% intervals. Samples within a block are correlated, so the block is the unit."""
+"""Medians with 95% intervals. Samples within a replicate are correlated, so that is the unit."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,7 +12,8 @@ from numpy.typing import ArrayLike
 from labkit.errors import LabkitError
 
 AGAIN = " (again)"  # names the baseline's second copy, the A/A control
-MIN_BLOCKS = 6  # with fewer, even the full range covers the median less than 95% of the time
+REPLICATE = "block"  # the name of its column in stored samples
+MIN_REPLICATES = 6  # with fewer, even the full range covers the median less than 95% of the time
 
 
 @dataclass(frozen=True)
@@ -37,9 +38,11 @@ def median_interval(independent: ArrayLike) -> Estimate:
     """
     values = np.sort(np.asarray(independent, float).ravel())
     n = len(values)
-    if n < MIN_BLOCKS or not np.isfinite(values).all():
+    if n < MIN_REPLICATES or not np.isfinite(values).all():
         finite = np.isfinite(values).sum()
-        raise LabkitError(f"An interval needs {MIN_BLOCKS} or more values, all finite: {finite} of {n} are.")
+        raise LabkitError(
+            f"An interval needs {MIN_REPLICATES} or more values, all finite: {finite} of {n} are."
+        )
     rank, tail = 0, 1
     while 40 * (tail + math.comb(n, rank + 1)) <= 2**n:
         rank += 1
@@ -56,13 +59,13 @@ class Comparison:
         if samples.empty:
             raise LabkitError(f"There are no samples{f' where {where}' if where else ''}.")
         #: One row a round, one column an arm.
-        self.rounds = samples.pivot(index=["block", "round"], columns="arm", values=value)
+        self.rounds = samples.pivot(index=[REPLICATE, "round"], columns="arm", values=value)
         self._again = next(arm for arm in self.rounds if arm.endswith(AGAIN))
         self._baseline = self._again.removesuffix(AGAIN)
 
     def estimate(self, per_round: pd.Series) -> Estimate:
         """Of any figure computed from `rounds`."""
-        return median_interval(per_round.groupby("block").median())
+        return median_interval(per_round.groupby(REPLICATE).median())
 
     def time(self, arm: str) -> Estimate:
         return self.estimate(self.rounds[arm])
@@ -86,9 +89,19 @@ def summarise(samples: pd.DataFrame, by: str | Sequence[str] = "arm", value: str
     keys = [by] if isinstance(by, str) else list(by)
     if "arm" in samples:
         samples = samples[~samples["arm"].str.endswith(AGAIN)]
-    medians = samples.groupby([*keys, "block"], sort=False)[value].median().reset_index()
+    medians = samples.groupby([*keys, REPLICATE], sort=False)[value].median().reset_index()
     rows = []
     for key, group in medians.groupby(keys, sort=False):
         estimate = median_interval(group[value])
         rows.append((*key, estimate.value, estimate.low, estimate.high))
     return pd.DataFrame(rows, columns=[*keys, "value", "low", "high"])
+
+
+def savings(
+    samples: pd.DataFrame, by: str | Sequence[str], pairs: Mapping[str, tuple[str, str]], value: str = "us"
+) -> pd.DataFrame:
+    """Samples of each pair's first arm minus its second, round by round, under the pair's name as `arm`."""
+    keys = [by] if isinstance(by, str) else list(by)
+    rounds = samples.pivot(index=[*keys, REPLICATE, "round"], columns="arm", values=value)
+    saved = pd.DataFrame({name: rounds[first] - rounds[second] for name, (first, second) in pairs.items()})
+    return saved.melt(var_name="arm", value_name="us", ignore_index=False).reset_index()

@@ -31,6 +31,17 @@ def timing_kernels(gpu: Gpu) -> Module:
     return gpu.load(Source.read(Path(__file__).parent / "kernels/timing.cu"))
 
 
+def sm_mhz(gpu: Gpu, milliseconds: float = 20) -> float:
+    """The clock that an SM runs at now. The driver's attribute is a typical one, which a card may pass."""
+    with gpu.scope() as scope:
+        counts = scope.empty(2, np.uint64)
+        count = timing_kernels(scope)["count_clock"].bind(1, 1, round(milliseconds * 5e5), counts)
+        for _ in range(2):  # the first lets an idle card speed up
+            count()
+        cycles, ns = counts.get().tolist()
+    return 1000 * cycles / ns
+
+
 def elapsed_us(start: Any, stop: Any) -> float:
     return 1000 * cu.cuEventElapsedTime(start, stop)
 

@@ -14,6 +14,7 @@ from labkit.errors import UsageError
 from labkit.notebook.needs import Needs
 from labkit.notebook.parameters import Parameter, declared
 from labkit.notebook.places import labs_folder, shipped
+from labkit.notebook.statements import Statement, describe, measuring
 
 
 def suggestion(word: str, choices: list[str]) -> str:
@@ -68,25 +69,57 @@ class Notebook:
     @cached_property
     def parameters(self) -> dict[str, Parameter]:
         text = "\n".join(cell["text"] for cell in self.cells if "parameters" in cell["tags"])
-        return declared(text, self.path.name)
+        return declared(_as_python(text), self.path.name)
 
     @cached_property
-    def statements(self) -> list[ast.stmt]:
+    def statements(self) -> list[Statement]:
         """The top-level code outside the parameters cell."""
-        found: list[ast.stmt] = []
+        found: list[Statement] = []
+        section = self.title
         for cell in self.cells:
-            if cell["code"] and not {"parameters", "injected-parameters"} & set(cell["tags"]):
-                found += _parse(cell["text"])
+            if not cell["code"]:
+                section = [section, *re.findall(r"^##+ (.+)", cell["text"], re.M)][-1]
+            elif not {"parameters", "injected-parameters"} & set(cell["tags"]):
+                with suppress(SyntaxError):  # running the cell reports the error, with its place
+                    found += (describe(node, section) for node in ast.parse(_as_python(cell["text"])).body)
         return found
 
+    @cached_property
+    def measuring(self) -> list[Statement]:
+        return measuring(self.statements)
 
-def _parse(text: str) -> list[ast.stmt]:
-    for code in (text, re.sub(r"^(\s*)[%!].*", r"\1pass", text, flags=re.M)):  # IPython's magics
-        try:
-            return ast.parse(code).body
-        except SyntaxError:
-            continue
-    return []  # running the cell reports the error, with its place
+    @cached_property
+    def measuring_parameters(self) -> list[str]:
+        """Those that an experiment can see. The rest are for analysis, and can change in a replay."""
+        return [name for name in self.parameters if any(name in s.reads for s in self.measuring)]
+
+    @property
+    def defaults(self) -> dict[str, Any]:
+        return {name: parameter.default for name, parameter in self.parameters.items()}
+
+    @property
+    def kernel_files(self) -> list[str]:
+        named = (name for statement in self.statements for name in statement.first_arguments("kernels"))
+        return list(dict.fromkeys(str(name.value) for name in named if isinstance(name, ast.Constant)))
+
+    @property
+    def untagged(self) -> str:
+        """What to say where parameters were expected, if there is no cell for them."""
+        if any("parameters" in cell["tags"] for cell in self.cells):
+            return ""
+        return (
+            f"No cell of {self.path.name} is tagged `parameters`, as after a tool that strips tags. "
+            "Tag the cell again in JupyterLab's property inspector."
+        )
+
+
+def _as_python(text: str) -> str:
+    """Without IPython's magics, unless it is Python as it stands."""
+    try:
+        ast.parse(text)
+    except SyntaxError:
+        return re.sub(r"^([ \t]*)[%!].*", r"\1pass", text, flags=re.M)
+    return text
 
 
 def labs_in(folder: Path) -> dict[str, Notebook]:

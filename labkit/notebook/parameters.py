@@ -64,6 +64,12 @@ class Parameter:
         return Path(path).resolve() if os.path.isfile(path) or os.path.isdir(path) else None
 
     def check(self, value: Any) -> None:
+        if isinstance(value, str) and isinstance(self.default, int | float | list):
+            raise UsageError(f"{self.name} takes a value such as {self.default!r}, not the text {value!r}.")
+        if type(self.default) is int and isinstance(value, float):
+            raise UsageError(f"{self.name} takes a whole number, not {value!r}.")
+        if isinstance(self.default, list) and self.default and isinstance(value, int | float):
+            raise UsageError(f"{self.name} takes a list such as {self.default!r}, not {value!r}.")
         if self.comment.endswith("(a file)") and value and not self._file(value):
             raise UsageError(f"{self.name} takes a file, and there is none at {value}.")
         if not (limits := re.search(r"\((\S+) to (\S+)\)$", self.comment)):

@@ -13,6 +13,8 @@ Better = Literal["lower", "higher"]
 #: "device" and "host" name the clock behind a figure that varies from run to run.
 Clock = Literal["device", "host"]
 Withheld = Literal["inconclusive", "unsupported", "failed"]
+#: With fewer runs, a range says less than one run's interval.
+MIN_RUNS = 3
 
 
 def _one_of(value: object, choices: Any, what: str) -> None:
@@ -29,6 +31,7 @@ class Documented:
     source: str
     tolerance: float = 0.0  # in the claim's unit
     relation: Relation = "equal"
+    says: str = ""  # the statement, in our words
 
     def __post_init__(self) -> None:
         if self.value is None:
@@ -43,6 +46,21 @@ class Prior:
 
     value: float | str
     source: str
+
+
+@dataclass(frozen=True)
+class Seen:
+    """What a figure's runs have shown. The next run falls inside only (runs - 1) / (runs + 1) of the time."""
+
+    median: float
+    low: float
+    high: float
+    runs: int
+    cards: int
+
+    def scaled(self, factor: float) -> "Seen":
+        low, high = sorted((self.low * factor, self.high * factor))
+        return Seen(self.median * factor, low, high, self.runs, self.cards)
 
 
 @dataclass(frozen=True)
@@ -64,6 +82,8 @@ class Claim:
     withheld: Withheld | None = None  # why no comparison can be made; `note` gives the reason
     note: str = ""
     optional: bool = False  # unsupported only for want of an optional package
+    follows: str = ""  # the claim of which this one is a multiple, and whose history it shares
+    seen: Seen | None = None  # from the history; a results folder does not store it
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[a-z][a-z0-9_]*", self.id):
@@ -92,9 +112,13 @@ class Claim:
         """The figure that means no effect: 1 for a ratio, and 0 for anything else."""
         return int(self.unit == "×")
 
+    @property
+    def quotable_history(self) -> Seen | None:
+        return self.seen if self.seen and self.seen.runs >= MIN_RUNS else None
+
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Claim":
-        parts = {"documented": Documented, "prior": Prior}
+        parts = {"documented": Documented, "prior": Prior, "seen": Seen}
         return cls(**{**data, **{key: kind(**data[key]) for key, kind in parts.items() if data.get(key)}})
 
 

@@ -1,8 +1,7 @@
-"""What a lab's figures mean for a design: helps, hurts or no measurable effect, and a sentence to quote."""
+"""What a lab's figures mean for a design: helps, hurts or no measurable effect."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from labkit.errors import UsageError
 from labkit.records import wording
@@ -57,7 +56,7 @@ class Decision:
             reason = (withheld[0].note or str(withheld[0].withheld)).rstrip(".")
             return f"there is no decision on {self.subject} {self.condition}".rstrip() + f": {reason}"
         verb = f"has {outcome}" if outcome == NO_EFFECT else outcome
-        readings = ", against ".join(map(wording.quoted, figures))
+        readings = ", against ".join(map(wording.reading, figures))
         if self._inside_control(figures[0]):
             readings += ", within what the A/A control allows"
         return f"{self.subject} {verb} {self.condition}".rstrip() + f": {self.quantity} is {readings}"
@@ -68,18 +67,7 @@ class Decision:
 
 
 def _span(claim: Claim) -> tuple[float, float]:
-    value = float(claim.measured or 0)
-    return (value if claim.low is None else claim.low, value if claim.high is None else claim.high)
-
-
-def quotation(record: Any, caveats: Sequence[str] = ()) -> str:
-    """One sentence for a design doc, from a `Record`'s first decision, or else from its headline."""
-    claims, headline = record.claims, record.headline
-    if decided := [d for d in record.decisions if d.outcome(claims) != "undecided"]:
-        finding = decided[0].clause(claims)
-    elif headline.withheld:
-        finding = f"{record.lab} has no figure to quote ({headline.withheld}: {headline.note})"
-    else:
-        finding = f"“{headline.statement}” is {wording.quoted(headline)}"
-    about = [f"driver {record.card['driver']}"] * bool(record.card["driver"]) + [record.recorded_at[:10]]
-    return f"On the {record.card['gpu']} ({', '.join(filter(None, [*about, *caveats]))}), {finding}."
+    """This run's interval, and whatever other runs have shown."""
+    ends = [float(claim.measured or 0), *(end for end in (claim.low, claim.high) if end is not None)]
+    ends += [seen.low, seen.high] if (seen := claim.quotable_history) else []
+    return min(ends), max(ends)

@@ -1,4 +1,4 @@
-"""One run of one lab on one card: `record.json`, and a CSV of raw samples for each GPU step."""
+"""One run of one lab on one card: `record.json`, and a CSV of raw samples for each experiment."""
 
 import csv
 import hashlib
@@ -16,7 +16,7 @@ from labkit.errors import LabkitError, UsageError
 from labkit.records.claims import Claim
 from labkit.records.decisions import Decision
 
-FORMAT = 2
+FORMAT = 3
 RECORD = "record.json"
 _BUSY_SHARE = 0.02
 _DTYPES = ("bool", "int64", "uint64", "float64", "str")
@@ -45,12 +45,18 @@ class Record:
     fingerprint: str = ""
     parameters: dict[str, Any] = field(default_factory=dict)  # those that measurements depend on
     analysis_parameters: dict[str, Any] = field(default_factory=dict)
-    steps: dict[str, dict[str, Any]] = field(default_factory=dict)
+    steps: dict[str, dict[str, Any]] = field(default_factory=dict)  # the experiments
     claims: list[Claim] = field(default_factory=list)
-    #: Each step's CSV text.
+    #: Each experiment's CSV text.
     samples: dict[str, str] = field(default_factory=dict, repr=False)
     decisions: list[Decision] = field(default_factory=list)  # format 1 has none
-    wide_fingerprint: str = ""  # nor this, which decides staleness where it is given
+    wide_fingerprint: str = ""  # only format 2 has one
+    summary: list[str] = field(default_factory=list)  # the text to paste, with [claim] for each figure
+    path: Path | None = field(default=None, compare=False)  # where it was read from
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return self.parameters | self.analysis_parameters
 
     @property
     def headline(self) -> Claim:
@@ -71,9 +77,9 @@ class Record:
 
     def add_table(self, name: str, table: pd.DataFrame, **about: Any) -> None:
         if not re.fullmatch(r"[a-z][a-z0-9_]*", name):
-            raise UsageError(f"A step's name is snake_case, not {name!r}.")
+            raise UsageError(f"An experiment's name is snake_case, not {name!r}.")
         if not isinstance(table, pd.DataFrame) or table.empty:
-            raise LabkitError(f"The step {name} must return a DataFrame with at least one row.")
+            raise LabkitError(f"The experiment {name} must return a DataFrame with at least one row.")
         text = table.to_csv(index=False, float_format="%.7g", lineterminator="\n", quoting=_quoting(table))
         columns = {str(column): _dtype(values) for column, values in table.items()}
         self.samples[name] = text
@@ -91,7 +97,9 @@ class Record:
 
     def files(self) -> dict[str, str]:
         data = {"format": FORMAT, **asdict(self)}
-        del data["samples"]
+        data = {
+            k: v for k, v in data.items() if k not in ("samples", "path") and (v or k != "wide_fingerprint")
+        }
         defaults = {f.name: f.default for f in fields(Claim)}
         data["claims"] = [{k: v for k, v in claim.items() if v != defaults[k]} for claim in data["claims"]]
         text = json.dumps(data, indent=1, ensure_ascii=False) + "\n"
@@ -106,7 +114,7 @@ class Record:
                 raise LabkitError(f"{path} has format {version} and this labkit reads {FORMAT}: upgrade it.")
             data["claims"] = [Claim.from_json(claim) for claim in data["claims"]]
             data["decisions"] = [Decision(**decision) for decision in data.get("decisions", [])]
-            record = cls(**data)
+            record = cls(**data, path=path)
             record._check()
             for name, step in record.steps.items():
                 samples = path.with_name(f"{name}.csv")
@@ -131,8 +139,9 @@ class Record:
             raise ValueError("it needs exactly one headline")
         for decision in self.decisions:
             decision.outcome(self.claims)
-        if not all(isinstance(text, str) for text in (self.card["gpu"], self.card["driver"], *self.flags)):
-            raise ValueError("the card's name and driver must be text")
+        texts = (self.card["gpu"], self.card["driver"], *self.flags, *self.summary)
+        if not all(isinstance(text, str) for text in texts):
+            raise ValueError("the card's name, its driver and the summary must be text")
         if any(dtype not in _DTYPES for step in self.steps.values() for dtype in step["columns"].values()):
             raise ValueError("a column has an unknown type")
 

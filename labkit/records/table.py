@@ -1,50 +1,50 @@
-"""`results.csv`, its twin for Excel and the headline table, all rebuilt from the records."""
+"""`results.csv`, its twin for Excel and the folder's README, all rebuilt from the records."""
 
 import csv
 import io
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from labkit.records import wording
 from labkit.records.claims import Claim, verdict
-from labkit.records.folder import CUSTOM, card_folders, current_name, latest, write_text, writing
-from labkit.records.record import Record, card_slug
-from labkit.records.staleness import stale
+from labkit.records.entries import Entry, entries
+from labkit.records.headlines import headline_markdown
+from labkit.records.moved import has_moved, origin
+from labkit.records.writing import check_ours, write_text, writing
 
 COLUMNS = (
     *("lab", "claim", "headline", "statement", "unit", "documented", "documented_as", "source"),
     *("prior", "prior_source", "driver_reported", "measured", "ci_low", "ci_high", "verdict"),
     *("gpu", "driver", "recorded_at", "stale"),
     *("note", "flags", "method", "clock", "better", "tolerance", "card"),
+    *("runs", "run_low", "run_high", "run_median", "run_cards", "moved_to"),
 )
+_MARK = "# Results\n\nGenerated from the records in this folder; do not edit."
+_INTRODUCTION = f"{_MARK} [results.csv](results.csv) has every claim.\n\n"
 
 
-@dataclass(frozen=True)
-class Entry:
-    """A record as it is shown: under its card's folder name, and knowing whether the code has moved on."""
-
-    card: str
-    record: Record
-    stale: bool
-
-    @property
-    def caveats(self) -> list[str]:
-        return ["stale"] * self.stale + self.record.flags
+def check_replaceable(results: Path) -> None:
+    """Before anything is written: the three generated files must be labkit's own, or absent."""
+    remedy = "Move it away, or name another folder with --results."
+    for name in ("results.csv", "results-excel.csv"):
+        check_ours(results / name, _has_our_header, remedy)
+    check_ours(results / "README.md", lambda data: _first_lines(data, 3).startswith(_MARK), remedy)
 
 
-def entry(card: str, record: Record, custom: bool = False) -> Entry:
-    return Entry(card, record, not record.failed and stale(record, record.parameters if custom else {}))
+def _first_lines(data: bytes, count: int) -> str:
+    return "\n".join(data.decode("utf-8-sig", "replace").splitlines()[:count])
 
 
-def entries(results: Path) -> list[Entry]:
-    custom = results.resolve().parent.name == CUSTOM
-    found = [entry(card.name, r, custom) for card in card_folders(results) for r in latest(card).values()]
-    return sorted(found, key=lambda e: (e.record.lab, e.card))
+def _has_our_header(data: bytes) -> bool:
+    """Releases only add columns at the end. Any other column is someone's own work."""
+    names = tuple(_first_lines(data, 1).split(","))
+    return "card" in names and names == COLUMNS[: len(names)]
 
 
 def rebuild(results: Path) -> list[Entry]:
     with writing(results):
+        check_replaceable(results)
         found = entries(results)
         headlines = headline_markdown(found)
         write_text(results / "results.csv", text := as_csv(found))
@@ -66,12 +66,22 @@ def _quote_in(readme: Path, headlines: str) -> None:
         write_text(readme, f"{before}{start}{headlines}{end}{after}")
 
 
-def as_csv(found: Iterable[Entry]) -> str:
+def as_csv(found: Sequence[Entry]) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(COLUMNS)
-    writer.writerows(map(_cell, _row(e, claim)) for e in found for claim in e.record.claims)
+    writer.writerows(map(_cell, row) for e in found for row in _rows(e, found))
     return text.getvalue()
+
+
+def _rows(e: Entry, found: Sequence[Entry]) -> Iterator[list[object]]:
+    """The record's own rows, and then a copy of each that has moved to another lab, under this one's name."""
+    yield from ([e.record.lab, *_row(e, claim), ""] for claim in e.record.claims)
+    own = {claim.id for claim in e.record.claims}
+    for other in (other for other in found if other.card == e.card and not e.record.failed):
+        for claim in other.record.claims if origin(other.record.lab) == e.record.lab else ():
+            if has_moved(other.record.lab, claim.id) and claim.id not in own:
+                yield [e.record.lab, *_row(other, replace(claim, headline=False)), other.record.lab]
 
 
 def _row(e: Entry, claim: Claim) -> list[object]:
@@ -80,13 +90,14 @@ def _row(e: Entry, claim: Claim) -> list[object]:
         documented.value if documented.relation == "equal" else wording.documented(claim)
     )
     return [
-        *(record.lab, claim.id, claim.headline, claim.statement, claim.unit, stated),
+        *(claim.id, claim.headline, claim.statement, claim.unit, stated),
         *((documented.strength, documented.source) if documented else ("none", "")),
         *((prior.value, prior.source) if prior else ("", "")),
         *(claim.driver_reported, claim.measured, claim.low, claim.high, verdict(claim)),
         *(record.card["gpu"], record.card["driver"], record.recorded_at, e.stale, claim.note),
         *("; ".join(record.flags), claim.method, claim.clock, claim.better),
         *(documented.tolerance if documented and not claim.is_behaviour else None, e.card),
+        *((seen.runs, seen.low, seen.high, seen.median, seen.cards) if (seen := claim.seen) else [None] * 5),
     ]
 
 
@@ -96,35 +107,3 @@ def _cell(value: object) -> str:
     if isinstance(value, int | float):
         return wording.number(value)
     return wording.spreadsheet(str(value or "").replace("\r\n", "\n").replace("\r", "\n"))
-
-
-_INTRODUCTION = """\
-# Results
-
-Generated from the records in this folder; do not edit. [results.csv](results.csv) has every claim.
-Ranges are 95% intervals.
-
-"""
-HEADLINE_COLUMNS = ("Lab", "Headline", "Card", "Measured", "Documented", "Verdict")
-
-
-def headline_row(e: Entry) -> tuple[str, ...]:
-    record, claim = e.record, e.record.headline
-    renamed = current_name(e.card) not in (card_slug(record.card["gpu"]), record.card["gpu"])
-    place = f"in {e.card}/" * renamed  # two machines may have the same card and driver
-    about = filter(None, (record.card["gpu"], record.card["driver"], record.recorded_at[:10], place))
-    stated = wording.documented_as(claim) or "–"
-    outcome = "; ".join(filter(None, [verdict(claim), *e.caveats, claim.note if claim.withheld else ""]))
-    return (
-        record.lab,
-        f"{claim.id}: {claim.statement}",
-        ", ".join(about),
-        wording.reading(claim),
-        stated,
-        outcome,
-    )
-
-
-def headline_markdown(found: Iterable[Entry]) -> str:
-    rows = [HEADLINE_COLUMNS, ("---",) * len(HEADLINE_COLUMNS), *map(headline_row, found)]
-    return "".join(f"| {' | '.join(map(wording.markdown, row))} |\n" for row in rows)

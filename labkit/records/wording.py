@@ -3,7 +3,7 @@
 import math
 import re
 
-from labkit.records.claims import Claim
+from labkit.records.claims import Claim, Seen
 
 # Text that already starts with the guard gets another, so that taking one off is always right.
 _FORMULA = re.compile(r"'*\s*[-=+@]")
@@ -16,21 +16,44 @@ def number(value: float | str | None) -> str:
 
 
 def reading(claim: Claim) -> str:
-    """`8.41 µs (8.32 to 8.55)`, with no more digits than the interval supports."""
-    value, interval = value_and_interval(claim)
-    return f"{value} ({interval})" if interval else value
+    """`8.4 µs (8.1 to 9.6 seen in 9 runs on 3 cards)`, or with few runs, that this is one run's interval."""
+    value, extent = value_and_extent(claim)
+    return f"{value} ({extent})" if extent else value
 
 
-def value_and_interval(claim: Claim) -> tuple[str, str]:
+def value_and_extent(claim: Claim, counted: bool = True) -> tuple[str, str]:
+    """The two parts of `reading`. Unless `counted`, a range stands without its runs."""
+    if seen := claim.quotable_history:
+        value, extent = _rounded(claim, seen.median, seen.low, seen.high)
+        if not extent:
+            return value, f"in each of {runs(seen)}" * counted
+        return value, f"{extent} seen in {runs(seen)}" if counted else extent
+    value, interval = this_run(claim)
+    varies = claim.clock and claim.measured is not None
+    return value, f"one run's 95% interval {interval}" if interval else "one run" * bool(varies)
+
+
+def this_run(claim: Claim) -> tuple[str, str]:
     """`8.41 µs` and `8.32 to 8.55`."""
-    value, low, high = claim.measured, claim.low, claim.high
-    if value is None or isinstance(value, str):
-        return value or "–", ""
+    if claim.measured is None or isinstance(claim.measured, str):
+        return claim.measured or "–", ""
+    return _rounded(claim, claim.measured, claim.low, claim.high)
+
+
+def runs(seen: Seen) -> str:
+    return f"{seen.runs} runs on {seen.cards} card{'s' * (seen.cards != 1)}"
+
+
+def _rounded(claim: Claim, value: float, low: float | None, high: float | None) -> tuple[str, str]:
+    """With no more digits than the range, or the claim's own interval, supports."""
     if low is None or high is None or math.isclose(low, high, abs_tol=1e-12):
         exact = value == int(value) or abs(value) >= 1000
         return with_unit(f"{value:z,.0f}" if exact else f"{value:.4g}", claim.unit), ""
     digits, neutral = decimals(low, high), claim.neutral
-    # An interval that clears "no effect" must not be rounded onto it.
+    if claim.seen:  # runs that agree by chance earn no more digits than one run has
+        own = (claim.high or 0) - (claim.low or 0)
+        digits = min(digits, decimals(0, own if own > 1e-12 else abs(value) / 100 or 1))
+    # A range that clears "no effect" must not be rounded onto it.
     while not low <= neutral <= high and round(low, digits) <= neutral <= round(high, digits):
         if math.isclose(low, neutral, abs_tol=1e-12) or math.isclose(high, neutral, abs_tol=1e-12):
             break
@@ -50,12 +73,6 @@ def with_unit(figure: str, unit: str) -> str:
     return figure + (unit if unit in ("", "%", "×") else f" {unit}")
 
 
-def quoted(claim: Claim) -> str:
-    """The same for a sentence that stands alone: `8.41 µs (95% interval 8.32 to 8.55)`."""
-    value, interval = value_and_interval(claim)
-    return f"{value} (95% interval {interval})" if interval else value
-
-
 def documented(claim: Claim) -> str:
     if not claim.documented:
         return ""
@@ -66,6 +83,13 @@ def documented(claim: Claim) -> str:
 def documented_as(claim: Claim) -> str:
     """`75 (example)`."""
     return f"{documented(claim)} ({claim.documented.strength})" if claim.documented else ""
+
+
+def terminal(text: str) -> str:
+    """Text that a terminal will show and not obey."""
+    return re.sub(
+        r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]", lambda m: ascii(m[0])[1:-1], text
+    )
 
 
 def markdown(text: str) -> str:

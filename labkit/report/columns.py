@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from labkit.records.entries import Entry
 from labkit.records.folder import current_name
-from labkit.records.table import Entry
 
 
 @dataclass(frozen=True)

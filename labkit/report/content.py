@@ -1,7 +1,6 @@
 """What the report says, in its order. The HTML and the Markdown only lay it out."""
 
 import json
-import math
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -11,15 +10,19 @@ from pathlib import Path
 from labkit.errors import UsageError
 from labkit.notebook.document import Notebook
 from labkit.records.claims import Claim, verdict
-from labkit.records.decisions import quotation
+from labkit.records.entries import Entry, is_run, reading_order
 from labkit.records.figure import FIGURE, key_figure, stored_figure
-from labkit.records.folder import is_earlier_driver, lab_folders
+from labkit.records.folder import is_earlier_driver, lab_folders, skipped
+from labkit.records.quotation import quotation
 from labkit.records.staleness import notebook_of
-from labkit.records.table import Entry
 from labkit.report.columns import Column, columns_of
 from labkit.report.rows import Notes, Row, marks, row
 
 TITLE = "GPU mechanisms, measured"
+_RANGES = (
+    "A figure with three runs or more is their median, with the range that was seen. A range of n runs holds "
+    "the next only (n − 1)/(n + 1) of the time."
+)
 _URL = re.compile(r"(\bhttps?://(?:[^\s<>\"()]|\([^\s<>\"()]*\))+(?<![.,;:!?']))")
 
 
@@ -77,7 +80,7 @@ def build(results: Path, found: Sequence[Entry], shipped: bool = False) -> Repor
     # A failure does not name its notebook, so a good record goes last and wins.
     records = {e.record.lab: e.record for e in sorted(found, key=lambda e: not e.record.failed)}
     notebooks = {lab: notebook_of(record) for lab, record in records.items()}
-    labs = sorted(notebooks, key=lambda lab: (_number(notebooks[lab]), lab))
+    labs = sorted(records, key=lambda lab: reading_order(records[lab]))
     headlines, partings = [], []
     for lab in labs:
         entries = [column.entries.get(lab) for column in columns]
@@ -88,8 +91,16 @@ def build(results: Path, found: Sequence[Entry], shipped: bool = False) -> Repor
                 partings.append(Parting(line, list(dict.fromkeys(filter(None, cited)))))
     partings.sort(key=lambda p: not any(cell and "contradicts" in cell.marks for cell in p.row.cells))
     cautions = [text for lab in labs for column in columns if (text := _caution(lab, column))]
+    cautions += [] if is_run(results) else skipped(results)
     sections = [_section(results, lab, notebooks[lab], columns) for lab in labs]
-    return Report(_summary(found, columns, shipped), columns, headlines, cautions, partings, sections)
+    return Report(
+        _summary(found, columns, shipped) + _own_values(found) * is_run(results),
+        columns,
+        headlines,
+        cautions,
+        partings,
+        sections,
+    )
 
 
 def linked(text: str) -> list[tuple[str, bool]]:
@@ -105,11 +116,13 @@ def _summary(found: Sequence[Entry], columns: Sequence[Column], shipped: bool) -
     drivers = sorted({column.driver for column in columns} - {""})
     under = f", under driver{'s' * (len(drivers) > 1)} {' and '.join(drivers)}" if drivers else ""
     origin = " These are the results that came with labkit: none was measured on this machine." * shipped
-    return f"{count} lab{'s' * (count != 1)} on the {cards}{under}{when}. Ranges are 95% intervals.{origin}"
+    return f"{count} lab{'s' * (count != 1)} on the {cards}{under}{when}. {_RANGES}{origin}"
 
 
-def _number(notebook: Notebook) -> float:
-    return int(digits[1]) if (digits := re.match(r"(\d+)_", notebook.path.name)) else math.inf
+def _own_values(found: Sequence[Entry]) -> str:
+    values = {name: value for e in found for name, value in e.record.analysis_parameters.items()}
+    listed = ", ".join(f"{name} = {json.dumps(value)}" for name, value in values.items())
+    return " This is the report of one `labkit run`" + f", analysed with {listed}" * bool(values) + "."
 
 
 def _by_claim(entries: Sequence[Entry | None]) -> list[list[tuple[Entry, Claim] | None]]:
@@ -156,7 +169,7 @@ def _conclusion(column: Column, e: Entry) -> Conclusion:
     decisions = [(d.outcome(record.claims), d.sentence(record.claims)) for d in record.decisions]
     facts = {"driver": "driver", "cuda": "CUDA", "nvrtc": "NVRTC", "cpu": "host"}
     about = [card["gpu"], *(f"{label} {card[key]}" for key, label in facts.items() if card.get(key))]
-    parameters = {**record.parameters, **record.analysis_parameters}
+    parameters = record.settings
     values = ", ".join(f"{name} = {json.dumps(v, ensure_ascii=False)}" for name, v in parameters.items())
     setting = ", ".join(filter(None, [*about, record.recorded_at, *e.caveats]))
     return Conclusion(
@@ -173,7 +186,11 @@ def _figures(results: Path, notebook: Notebook, cards: Sequence[tuple[Column, En
     # The picture beside a failure belongs to an older record, and a lab that could not run drew none.
     for column, e in (card for card in cards if card[1].record.headline.withheld in (None, "inconclusive")):
         folder = lab_folders(results / e.card).get(e.record.lab)
-        if folder and (png := stored_figure(folder / FIGURE)):
+        if is_run(results) and (png := key_figure(results / notebook.path.name)):
+            own.append(
+                ((False, False), Figure(png, column.name, f"{column.name}, as this run drew it", None))
+            )
+        elif folder and (png := stored_figure(folder / FIGURE)):
             about = [column.name, column.detail, e.record.recorded_at[:10], *e.caveats]
             rank = is_earlier_driver(folder.parent), bool(e.caveats)  # the first is the one left open
             own.append((rank, Figure(png, column.name, ", ".join(filter(None, about)), folder / FIGURE)))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from labkit.records import wording
 from labkit.records.claims import Claim, verdict
-from labkit.records.table import Entry
+from labkit.records.entries import Entry
 
 PARTING = ("differs", "contradicts")
 #: Each has a sign of its own, so that colour is never the only cue.
@@ -72,7 +72,7 @@ def row(pairs: Sequence[tuple[Entry, Claim] | None], notes: Notes | None = None,
     def cell(e: Entry, claim: Claim) -> Cell:
         own = [remark for remark in _remarks(claim, notes, brief) if remark not in shared]
         reworded = [claim.statement] * (claim.statement != first.statement and not e.record.failed)
-        return Cell(*wording.value_and_interval(claim), marks(verdict(claim), e), reworded + own)
+        return Cell(*wording.value_and_extent(claim), marks(verdict(claim), e), reworded + own)
 
     cells = [pair and cell(*pair) for pair in pairs]
     return Row(entry.record.lab, first.id, first.statement, first.headline, shared, cells)
@@ -96,7 +96,8 @@ def _remarks(claim: Claim, notes: Notes | None, brief: bool) -> list[str]:
     if stated := claim.documented:
         figure = amount(stated.value, wording.documented(claim))
         margin = f", within {wording.number(stated.tolerance)}" if stated.tolerance else ""
-        remarks.append(f"Documented: {figure} ({stated.strength}{margin}){cite(stated.source)}")
+        says = f". {stated.says}" * bool(stated.says)
+        remarks.append(f"Documented: {figure} ({stated.strength}{margin}){cite(stated.source)}{says}")
     if claim.prior and not brief:
         remarks.append(f"Measured by others: {amount(claim.prior.value)}{cite(claim.prior.source)}")
     if claim.driver_reported is not None and claim.driver_reported != "" and not brief:

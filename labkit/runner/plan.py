@@ -3,22 +3,25 @@
 import json
 import re
 import subprocess
-import sys
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from labkit.errors import LabkitError, UsageError
 from labkit.notebook.document import Notebook, find_lab, labs_in, suggestion
-from labkit.notebook.fingerprint import measuring_parameters
 from labkit.notebook.places import labs_folder
+from labkit.records.moved import origin, split_from
+from labkit.records.store import custom_folder
 from labkit.runner.child import python
+from labkit.runner.console import note
 
 
 @dataclass(frozen=True)
 class Job:
     notebook: Notebook
     overrides: dict[str, Any]  # only those that differ from their default
+    custom: Path | None = None  # inside the results folder, where a run with overrides is kept
 
     @property
     def values(self) -> dict[str, Any]:
@@ -29,15 +32,23 @@ class Job:
 
     @property
     def measured_with(self) -> dict[str, Any]:
-        return self.recorded(measuring_parameters(self.notebook))
+        return self.recorded(self.notebook.measuring_parameters)
 
 
-def jobs(labs: Sequence[str], parameters: Sequence[Sequence[str]]) -> list[Job]:
-    """A parameter goes to each chosen lab that declares it."""
-    folder = labs_folder()
-    notebooks = list(dict.fromkeys(map(find_lab, labs))) or list(labs_in(folder).values())
-    if not notebooks:
+def chosen(labs: Sequence[str], only: bool = False) -> list[Notebook]:
+    """These labs, or else all. Unless `only`, each brings along those that were split from it."""
+    folder, notebooks = labs_folder(), list(map(find_lab, labs))
+    for notebook in [] if only else list(notebooks):
+        beside = labs_in(notebook.path.parent)
+        notebooks += [beside[name] for name in split_from(notebook.name) if name in beside]
+    if not (notebooks := list(dict.fromkeys(notebooks)) or list(labs_in(folder).values())):
         raise UsageError(f"There are no notebooks in {folder}.")
+    return notebooks
+
+
+def jobs(labs: Sequence[str], parameters: Sequence[Sequence[str]], only: bool = False) -> list[Job]:
+    """A parameter goes to each chosen lab that declares it."""
+    notebooks = chosen(labs, only)
     names = [notebook.name for notebook in notebooks]
     for notebook in notebooks:
         if not re.fullmatch(r"\w[\w-]*", notebook.name):
@@ -47,32 +58,51 @@ def jobs(labs: Sequence[str], parameters: Sequence[Sequence[str]]) -> list[Job]:
     known = list(dict.fromkeys(name for notebook in notebooks for name in notebook.parameters))
     for name, _ in parameters:
         if name not in known:
-            raise UsageError(f"There is no parameter {name} in {', '.join(names)}. {suggestion(name, known)}")
+            hint = next(filter(None, (notebook.untagged for notebook in notebooks)), "") * (not known)
+            raise UsageError(
+                f"There is no parameter {name} in {', '.join(names)}. {hint or suggestion(name, known)}"
+            )
     planned = []
     for notebook in notebooks:
         declared = notebook.parameters
         values = {name: declared[name].convert(text) for name, text in parameters if name in declared}
         planned.append(Job(notebook, {k: v for k, v in values.items() if v != declared[k].default}))
-        _check_tool_list(planned[-1])
-    return planned
+    for warning in dict.fromkeys(warning for job in planned for warning in _check_files(job)):
+        note(f"warning: {warning}")
+    return [replace(job, custom=_custom(job, planned)) for job in planned]
 
 
-def _check_tool_list(job: Job) -> None:
-    """A faulty list or tokenizer is the caller's mistake, and must not become a failed row."""
-    values = job.values
-    if not ({"tools", "tokenizer", "prefix"} <= set(values) and job.notebook.parameters["tools"].takes_files):
-        return
-    if values["tools"]:
-        from labkit.decode.grammar.tools import load_tools
+def _custom(job: Job, planned: Sequence[Job]) -> Path | None:
+    """Labs that were once one share a folder when they run together, so that it has all the rows."""
+    parent = origin(job.notebook.name)
+    together = any(other.notebook.name == parent for other in planned)
+    family = [other for other in planned if origin(other.notebook.name) == parent] if together else [job]
+    overrides = {k: v for other in family for k, v in other.recorded(other.overrides).items()}
+    return custom_folder(Path(), parent if together else job.notebook.name, overrides) if overrides else None
 
-        tokenizer, ends = values["tokenizer"] or None, values.get("end_tokens")
-        tools = load_tools(values["tools"], tokenizer, prefix=values["prefix"], end_tokens=ends)
-        if width := job.notebook.parameters.get("vocabulary"):
-            width.check(tools.trie.vocabulary)
-        for warning in tools.warnings:
-            print(f"labkit: warning: {warning}", file=sys.stderr)
-    elif values["tokenizer"] or values["prefix"]:
-        raise UsageError("tokenizer and prefix apply to your own list: add -p tools FILE.")
+
+def _check_files(job: Job) -> Sequence[str]:
+    """A faulty model, list or tokenizer is the caller's mistake, and must not become a failed row."""
+    values, declared = job.values, job.notebook.parameters
+    if "model" in job.overrides and job.notebook.needs.model:
+        from labkit.decode.model.files import check_model
+
+        check_model(values["model"])
+    if not ({"tools", "tokenizer", "prefix"} <= set(values) and declared["tools"].takes_files):
+        return ()
+    around = {name: values[name] for name in ("prefix", "suffix") if name in values}
+    if not values["tools"]:
+        if values["tokenizer"] or any(around.values()):
+            raise UsageError("tokenizer, prefix and suffix apply to your own list: add -p tools FILE.")
+        return ()
+    from labkit.decode import load_tools
+
+    tools = load_tools(
+        values["tools"], values["tokenizer"] or None, end_tokens=values.get("end_tokens"), **around
+    )
+    if "vocabulary" in declared:
+        declared["vocabulary"].check(tools.trie.vocabulary)
+    return tools.warnings
 
 
 def ask_card(device: int) -> dict[str, Any] | None:

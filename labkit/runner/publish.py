@@ -8,8 +8,8 @@ from typing import Any
 from labkit.errors import LabkitError, UsageError
 from labkit.notebook.document import Notebook, labs_in
 from labkit.records.figure import pictures
-from labkit.records.folder import write_text, writing
 from labkit.records.record import RECORD
+from labkit.records.writing import check_ours, write_text, writing
 
 
 def newest_run(root: Path) -> Path:
@@ -30,12 +30,16 @@ def publish(run: Path, labs: Path) -> list[Path]:
         if not (run / name / RECORD).exists():
             raise LabkitError(f"{name} failed in {run}, so nothing was published.")
         texts[targets[name].path] = _with_outputs(targets[name], notebook)
+    figures = {}  # for the README
+    for path, text in texts.items():
+        for picture in pictures(json.loads(text)["cells"], "docs-figure")[:1]:
+            figures[target := labs.parent / "docs" / f"{Notebook(path).name}.png"] = picture
+            earlier = pictures(json.loads(path.read_bytes())["cells"], "docs-figure")
+            check_ours(target, earlier.__contains__, "Move it away, and publish again.")
     with writing(labs):
-        for path, text in texts.items():
-            write_text(path, text)
-            if shown := pictures(json.loads(text)["cells"], "docs-figure"):  # the README shows it
-                (labs.parent / "docs").mkdir(exist_ok=True)
-                (labs.parent / "docs" / f"{Notebook(path).name}.png").write_bytes(shown[0])
+        for path, content in (texts | figures).items():
+            path.parent.mkdir(exist_ok=True)
+            write_text(path, content)
     return list(texts)
 
 

@@ -11,12 +11,17 @@ from pathlib import Path
 from typing import Any
 
 from labkit.errors import LabkitError
+from labkit.gate.carry import remember
+from labkit.notebook.document import Notebook
 from labkit.notebook.places import project_root, results_to_read, shipped
-from labkit.records import folder, table
+from labkit.records import store, table
+from labkit.records.entries import Entry, entry
 from labkit.records.figure import key_figure
-from labkit.records.folder import NotRecorded
+from labkit.records.lookup import NotRecorded, recorded
+from labkit.records.moved import origin
 from labkit.records.record import RECORD, Record, card_slug, failure
-from labkit.runner.console import Progress, say, shown
+from labkit.records.writing import check_writable, write_text, writing
+from labkit.runner.console import Progress, note, say, shown
 from labkit.runner.execute import LabFailed, execute
 from labkit.runner.plan import Job
 
@@ -29,26 +34,27 @@ class Run:
     replayed_card: str = ""
     timeout: float = 600
 
-    def __call__(self, jobs: list[Job]) -> list[table.Entry]:
+    def __call__(self, jobs: list[Job]) -> tuple[list[Entry], Path]:
+        """Each lab's outcome, and the folder in runs/ that has the executed notebooks."""
         with ExitStack() as stack:
             if self.card:
                 stack.enter_context(_alone_on(self.card))
-                folder.check_writable(self.results)
+                for results in {self.results / (job.custom or "") for job in jobs}:
+                    table.check_replaceable(results)
+                check_writable(self.results)
             else:
                 self._refuse_unrecorded(jobs)
             scratch = new_run_folder()
             outcomes = [self._one(job, scratch) for job in jobs]
-        with folder.writing(scratch):
-            folder.write_text(scratch / "results.csv", table.as_csv(outcomes))
-        say(f"Executed notebooks, and this run's rows: {shown(scratch)}")
-        return outcomes
+        with writing(scratch):
+            write_text(scratch / "results.csv", table.as_csv(outcomes))
+        return outcomes, scratch
 
     def _refuse_unrecorded(self, jobs: list[Job]) -> None:
         for job in (job for job in jobs if job.overrides):
             try:
-                folder.recorded(
-                    self._results_for(job), job.notebook.name, job.measured_with, self.replayed_card
-                )
+                lab, defaults = job.notebook.name, job.notebook.defaults
+                recorded(self._results_for(job), lab, job.measured_with, self.replayed_card, defaults)
             except NotRecorded:
                 raise
             except LabkitError:
@@ -57,10 +63,10 @@ class Run:
     def _results_for(self, job: Job) -> Path:
         return self.results if self.card else results_to_read(self.results, job.notebook.name)
 
-    def _one(self, job: Job, scratch: Path) -> table.Entry:
+    def _one(self, job: Job, scratch: Path) -> Entry:
         name, start = job.notebook.name, time.perf_counter()
         try:
-            record = self._execute(job, scratch)
+            record = self.execute(job, scratch)
         except LabkitError as error:
             record = failure(name, self.card or {"gpu": "no card (replay)", "driver": ""}, str(error))
         outcome = f"FAILED: {record.headline.note}" if record.failed else "done"
@@ -68,9 +74,10 @@ class Run:
         say(f"{name}: {outcome} ({record.seconds} s)")
         if self.card:
             record = self._store(job, record, scratch)
-        return table.entry(card_slug(record.card["gpu"]), record, custom=bool(job.overrides))
+        return entry(record)
 
-    def _execute(self, job: Job, scratch: Path) -> Record:
+    def execute(self, job: Job, scratch: Path, record: Path | None = None) -> Record:
+        """What the notebook hands over. A replay reads `record`, or else finds one by its parameters."""
         notebook, outbox = job.notebook, scratch / job.notebook.name
         root = shipped() if notebook.path.is_relative_to(shipped() / "labs") else project_root()
         settings = {
@@ -82,6 +89,7 @@ class Run:
             "place": str(
                 notebook.path.relative_to(root) if notebook.path.is_relative_to(root) else notebook.path
             ),
+            "record": str(record or ""),
             "outbox": str(outbox),
         }
         with Progress(notebook.name, len(notebook.cells)) as progress:
@@ -93,16 +101,13 @@ class Run:
         return Record.read(outbox / RECORD)
 
     def _store(self, job: Job, record: Record, scratch: Path) -> Record:
-        results = (
-            folder.custom_folder(self.results, record.lab, job.recorded(job.overrides))
-            if job.overrides
-            else self.results
-        )
-        undrawn = record.failed or os.environ.get("LABKIT_NO_FIGURES")
-        figure = b"" if undrawn else key_figure(scratch / job.notebook.path.name)
+        results = self.results / (job.custom or "")
+        figure = b"" if record.failed else drawn_figure(scratch, job.notebook)
         try:
-            refuge = folder.refuge(results, record)
-            card = folder.store(results, record, figure).parent
+            refuge = store.refuge(results, record)
+            _remember(results, record)  # the run that is about to be replaced
+            card = store.store(results, record, figure).parent
+            _remember(results, record)
             if refuge:
                 say(
                     f"{record.lab}: the record of the earlier driver is kept; "
@@ -113,15 +118,28 @@ class Run:
             kept = f" This run's record is in {shown(scratch / record.lab)}." if record.steps else ""
             say(f"{record.lab}: FAILED: {error}{kept}")
             return failure(record.lab, record.card, f"{error}{kept}")
-        if job.overrides:
+        if job.custom:
             say(f"{record.lab}: custom parameters, so the default record stays; see {shown(results)}")
         return record
 
 
+def _remember(results: Path, record: Record) -> None:
+    """A history that cannot be read must not cost a run its record."""
+    try:
+        for lab in dict.fromkeys((origin(record.lab), record.lab)):
+            remember(results / card_slug(record.card["gpu"]), lab)
+    except LabkitError as error:
+        note(f"{record.lab} was not added to the run history: {error}")
+
+
+def drawn_figure(scratch: Path, notebook: Notebook) -> bytes:
+    return b"" if os.environ.get("LABKIT_NO_FIGURES") else key_figure(scratch / notebook.path.name)
+
+
 def new_run_folder() -> Path:
     runs = project_root() / "runs"
-    folder.check_writable(runs)
-    with folder.writing(runs):
+    check_writable(runs)
+    with writing(runs):
         path = runs / f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{os.getpid()}"
         while path.exists():
             path = path.with_name(path.name + "+")

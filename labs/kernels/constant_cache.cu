@@ -30,14 +30,3 @@ extern "C" __global__ void chase_constant(const unsigned*, const unsigned* start
 extern "C" __global__ void chase_global(const unsigned* ring, const unsigned* starts, unsigned reads, unsigned* ends, unsigned* cycles) {
     chase([=](unsigned at) { return word_at(ring, at); }, starts, reads, ends, cycles);
 }
-
-// Counts cycles and nanoseconds side by side, which gives the clock that the SM really runs at.
-extern "C" __global__ void count_clock(unsigned cycles, unsigned long long* cycles_and_ns) {
-    unsigned long long first_ns, last_ns;
-    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(first_ns));
-    const long long start = clock64();
-    while (clock64() - start < cycles) {}
-    cycles_and_ns[0] = clock64() - start;
-    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(last_ns));
-    cycles_and_ns[1] = last_ns - first_ns;
-}

@@ -35,16 +35,17 @@ __device__ void insert(Table<SLOTS, ROBIN_HOOD> table, const uint2* pairs, unsig
     if (counts && leader) report(counts, total, longest);
 }
 
-// A warp takes BATCH keys, so launch a block of 256 threads for every 8 × BATCH. The answers replace the keys in shared
+// A warp takes BATCH keys, and a block has up to MAX_WARPS whole warps. The answers replace the keys in shared
 // memory and leave together, because DRAM loses time at each turn from reading to writing.
 // A lane that has its answer takes the warp's next key at once, so a long probe holds up no other.
-constexpr unsigned BATCH = 1024;
+constexpr unsigned BATCH = 1024, MAX_WARPS = 8;
 
 template <unsigned SLOTS, bool ROBIN_HOOD>
 __device__ void find(Table<SLOTS, ROBIN_HOOD> table, const unsigned* keys, unsigned n, unsigned* values, unsigned missing, Counts* counts) {
-    __shared__ unsigned batches[8][BATCH];
+    __shared__ unsigned batches[MAX_WARPS][BATCH];
+    if (blockDim.x % 32 || blockDim.x > 32 * MAX_WARPS) __trap();
     unsigned* const batch = batches[threadIdx.x / 32];
-    const unsigned lane = threadIdx.x % 32, first = min((8 * blockIdx.x + threadIdx.x / 32) * BATCH, n), end = min(BATCH, n - first);
+    const unsigned lane = threadIdx.x % 32, first = min((blockDim.x / 32 * blockIdx.x + threadIdx.x / 32) * BATCH, n), end = min(BATCH, n - first);
     for (unsigned i = lane; i < end; i += 32) batch[i] = keys[first + i];
     __syncwarp();
 

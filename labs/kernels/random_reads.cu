@@ -1,18 +1,5 @@
-// What a small read really fetches, and the hash lab's inputs and checks.
-
-// One to one, and unrelated to the table's hash.
-__device__ inline unsigned scramble(unsigned x) {
-    x = (x ^ x >> 16) * 0x7FEB352Du;
-    x = (x ^ x >> 15) * 0x846CA68Bu;
-    return x ^ x >> 16;
-}
-
-#define EACH(i, n) for (unsigned i = blockIdx.x * blockDim.x + threadIdx.x; i < (n); i += gridDim.x * blockDim.x)
-
-// Pair i is (a key that no other pair has, i).
-extern "C" __global__ void make_pairs(uint2* pairs, unsigned n, unsigned seed) {
-    EACH(i, n) pairs[i] = {scramble(i + seed), i};
-}
+// What a small read really fetches: asked of DRAM, and asked of the cache.
+#include "scramble.cuh"
 
 // 8 × `eighths` aligned reads of 16 << log_lanes bytes, at random places among mask + 1 pieces of 16 bytes.
 extern "C" __global__ void read_randomly(const uint4* pieces, unsigned mask, unsigned eighths, unsigned log_lanes, unsigned* total) {
@@ -42,17 +29,4 @@ extern "C" __global__ void time_neighbour(const char* zeros, unsigned stride, un
         asm volatile("mov.u32 %0, %%clock;" : "=r"(stop) :: "memory");
         cycles[trial] = stop - start;
     }
-}
-
-// Large results are checked where they lie, against what NumPy expects.
-extern "C" __global__ void count_differences(const unsigned* got, const unsigned* expected, unsigned n, unsigned* count) {
-    EACH(i, n) if (got[i] != expected[i]) atomicAdd(count, 1);
-}
-
-// The number of entries in a table, and the sum of their values.
-extern "C" __global__ void census(const unsigned long long* entries, unsigned n, unsigned long long* count_and_sum) {
-    unsigned long long count = 0, sum = 0;
-    EACH(i, n) if (const unsigned long long entry = entries[i]; entry != ~0ull) ++count, sum += unsigned(entry);
-    atomicAdd(count_and_sum, count);
-    atomicAdd(count_and_sum + 1, sum);
 }

@@ -23,6 +23,9 @@ struct Shared {
     float rescale[ROWS];
 };
 
+// The dynamic shared memory to launch with. A small tile's Shared is too small for the queries that pass through it.
+constexpr unsigned SHARED_BYTES = sizeof(Shared) > (TILE + ROWS) * sizeof(Row) ? sizeof(Shared) : (TILE + ROWS) * sizeof(Row);
+
 struct alignas(8) Statistics { float top, total; };  // of one row in one split
 
 // A short sequence uses fewer splits, so that none is empty.
@@ -180,7 +183,7 @@ __device__ void attend(const Problem p, uint4* partial, Statistics* statistics) 
     // A tile is filled up with copies of the last row, since a weight of zero times stale bits could be NaN.
     const auto keys = [&](Row* tile, unsigned first, unsigned from_row) {
         const unsigned r = from_row + threadIdx.x / 8;
-        return RowCopy{tile + r, p.cache_row(min(first + r, p.length() - 1)), first < end && from_row < TILE && (TILE >= 32 || r < TILE)};
+        return RowCopy{tile + (TILE < ROWS ? r % TILE : r), p.cache_row(min(first + r, p.length() - 1)), first < end && from_row < TILE && (TILE >= 32 || r < TILE)};
     };
 
     // On their way to registers, the queries borrow everything after the first tile.

@@ -11,7 +11,7 @@ import numpy as np
 
 from labkit.decode.decoder.layout import REQUEST, Layout, pack
 from labkit.decode.model.checkpoint import Checkpoint
-from labkit.decode.sampler.sampler import MAX_BLOCKS, MEETING_BYTES
+from labkit.decode.sampler.sampler import MAX_BLOCKS
 from labkit.errors import Unsupported
 from labkit.gpu import DeviceArray, Gpu, Launch, Source, cu
 from labkit.gpu.card import attribute
@@ -47,6 +47,11 @@ class Memory:
         source = Source.read(self._kernels / filename)
         return self.gpu.load(Source(self.layout.defines() + source.text, source.path))
 
+    def needs(self, kernels: Module) -> list[int]:
+        """The sizes that a file publishes as `needs`, so that none is worked out twice."""
+        address, nbytes = cu.cuLibraryGetGlobal(kernels.library, b"needs")
+        return DeviceArray(int(address), (nbytes // 4,), np.dtype(np.uint32), self.gpu.stream).get().tolist()
+
     def begin(self, kernels: Module, cleared: DeviceArray) -> Launch:
         return kernels["begin"].bind(1, THREADS, self.from_host, self.posted, cleared, cleared.nbytes // 16)
 
@@ -55,10 +60,10 @@ class Stages:
     """The launches of kernels/staged.cu: `begin` once, and then `step()` for each position."""
 
     def __init__(self, memory: Memory) -> None:
-        self._memory, self._kernels, layout = memory, memory.load("staged.cu"), memory.layout
-        shares = layout.config.layers * layout.parts * (4 * layout.config.hidden + 16)
-        self._work = memory.gpu.empty(MEETING_BYTES + shares, np.uint8)
-        self.begin = memory.begin(self._kernels, self._work[:MEETING_BYTES])
+        self._memory, self._kernels = memory, memory.load("staged.cu")
+        work_bytes, meeting_bytes = memory.needs(self._kernels)
+        self._work = memory.gpu.empty(work_bytes, np.uint8)
+        self.begin = memory.begin(self._kernels, self._work[:meeting_bytes])
 
     def step(self, loop: Any = None) -> list[Launch]:
         """With the handle of a WHILE node, the last kernel also writes that loop's predicate."""
@@ -90,6 +95,17 @@ def staged(
 
 
 def resident(memory: Memory) -> Run:
+    """One cooperative launch in clusters, for a whole request."""
+    gpu, (begin, whole) = memory.gpu, resident_launches(memory)
+
+    def enqueue() -> None:
+        begin()
+        launch_with(whole, cooperative=True, cluster=memory.layout.parts)
+
+    return partial(cu.cuGraphLaunch, gpu.instantiate(gpu.capture(enqueue)), gpu.stream)
+
+
+def resident_launches(memory: Memory) -> tuple[Launch, Launch]:
     """kernels/resident.cu. Raises Unsupported, with the reason, if the card or model does not suit it."""
     gpu, layout, c = memory.gpu, memory.layout, memory.layout.config
     room = attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN")
@@ -99,15 +115,12 @@ def resident(memory: Memory) -> Run:
     _need(c.layers * layout.part_bytes <= room, too_large)
 
     kernels = memory.load("resident.cu")
-    decode, address = kernels["decode"], int(cu.cuLibraryGetGlobal(kernels.library, b"needs")[0])
-    shared, rows_each, most_scorers = (
-        DeviceArray(address, (3,), np.dtype(np.uint32), gpu.stream).get().tolist()
-    )
+    decode, (shared, rows_each, most_scorers, post_bytes) = kernels["decode"], memory.needs(kernels)
     _need(shared + decode.attribute("SHARED_SIZE_BYTES") <= room, too_large)
     set_attribute(decode.function, "MAX_DYNAMIC_SHARED_SIZE_BYTES", shared)
     set_attribute(decode.function, "NON_PORTABLE_CLUSTER_SIZE_ALLOWED", 1)
 
-    post = gpu.empty(layout.parts * c.hidden + THREADS + 2, np.uint64)
+    post = gpu.empty(post_bytes, np.uint8)
     arguments = (memory.weights, memory.cache, memory.posted, post, memory.outbox, memory.cancel)
     one = decode.bind(layout.parts, THREADS, *arguments, shared=shared)
     largest = cu.cuOccupancyMaxPotentialClusterSize(decode.function, launch_config(one))
@@ -119,13 +132,7 @@ def resident(memory: Memory) -> Run:
         scorers >= wanted, f"{wanted} more blocks at once for the output head, and this card runs {scorers}"
     )
 
-    begin, whole = memory.begin(kernels, post), decode.bind(blocks, THREADS, *arguments, shared=shared)
-
-    def enqueue() -> None:
-        begin()
-        launch_with(whole, cooperative=True, cluster=layout.parts)
-
-    return partial(cu.cuGraphLaunch, gpu.instantiate(gpu.capture(enqueue)), gpu.stream)
+    return memory.begin(kernels, post), decode.bind(blocks, THREADS, *arguments, shared=shared)
 
 
 def _need(condition: bool, what: str) -> None:

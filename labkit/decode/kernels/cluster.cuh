@@ -21,7 +21,7 @@ __device__ inline unsigned address_in(unsigned rank, const void* mine) {
     return theirs;
 }
 
-// In each round, every block sends one message to every block. The receiver's mbarrier counts the bytes as they
+// For two blocks or more. In each round, every block sends one message to every block. The receiver's mbarrier counts the bytes as they
 // land, so a round costs one trip and no fence. Two buffers are enough: a block can send round r + 2 only after
 // it has everyone's round r + 1, and each of them sent that after reading round r.
 template <class Message, unsigned MAX_BLOCKS>
@@ -32,7 +32,9 @@ struct Inbox {
 
     // All threads of the cluster call this once.
     __device__ void open() {
-        if (threadIdx.x < 2) asm volatile("mbarrier.init.shared.b64 [%0], 1;" ::"r"(shared_address(full + threadIdx.x)));
+        if (threadIdx.x == 0)
+            for (unsigned long long& barrier : full)
+                asm volatile("mbarrier.init.shared.b64 [%0], 1;" ::"r"(shared_address(&barrier)) : "memory");
         asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
         cluster_barrier();
     }

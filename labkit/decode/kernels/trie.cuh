@@ -7,8 +7,12 @@ constexpr unsigned END_SLOTS = 16, NO_TOKEN = ~0u;
 struct Trie {
     unsigned end_token[END_SLOTS];  // unused slots hold NO_TOKEN
     // x: the token that leads here. y: first child << 1 | a name ends here.
-    // Sized to fill the constant bank; in global memory the array goes on as far as the trie does.
-    uint2 node[(65536 - 4 * END_SLOTS) / 8];
+    uint2 bank_of_nodes[(65536 - 4 * END_SLOTS) / 8];
+
+    // In global memory the nodes go on past that array, so they are reached by address and not through it.
+    __device__ const uint2* nodes() const {
+        return reinterpret_cast<const uint2*>(reinterpret_cast<const char*>(this) + sizeof(end_token));
+    }
 };
 
 // What may follow at one node: its children, and then the end tokens if a name ends there.
@@ -17,7 +21,7 @@ struct Choices {
     const uint2* nodes;
     unsigned first = 0, children = 0, count = 0;
 
-    __device__ Choices(const Trie& trie, int at) : trie(trie), nodes(trie.node) {
+    __device__ Choices(const Trie& trie, int at) : trie(trie), nodes(trie.nodes()) {
         if (at < 0) return;
         const unsigned link = nodes[at].y;
         first = link >> 1;

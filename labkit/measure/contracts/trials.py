@@ -1,7 +1,6 @@
-"""What a kernel must do before it is timed. docs/method.md lists the contracts."""
+"""Trying a kernel against each contract."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from labkit.gpu import DeviceArray, Gpu
 from labkit.gpu.launch import OverLimit
 from labkit.measure.checks import mismatch
 from labkit.measure.contracts.guarded import GuardedGpu, on_device, overlap
+from labkit.measure.contracts.subject import CONTRACTS, Subject
 from labkit.measure.contracts.values import INTEGER_WAIVERS, Values
 
 #: Contracts that hold if the kernel matches its reference on these families of values.
@@ -23,46 +23,12 @@ _FAMILIES = {
     "subnormals": ("subnormal",),
     "precision": ("last bits",),
 }
-CONTRACTS = (
-    *("values", "shapes", "outputs_written", "guard_bands", "inputs_unchanged", "no_aliasing", "repeatable"),
-    *("ties", "nonfinite", "subnormals", "precision", "resident", "resources", "gradients"),
-)
 # As floats, NaN and 1.5e16. Guard bands hold bytes near these, so a stray read spoils a sum or a maximum.
 _POISONS = (0xFF, 0x5A)
 _ENOUGH_VALUES = 100_000
 
 _Outputs = dict[str, NDArray[Any]]
 _Findings = Iterator[tuple[str, str]]  # a contract that was tried, and what broke it, if anything
-
-
-@dataclass(frozen=True)
-class Subject:
-    """A kernel and its independent CPU reference.
-
-    `inputs(values, shape)` makes the named inputs for one of `shapes`. `reference(**inputs)` returns the
-    named outputs: arrays, which must match exactly, or `Within`. `run(gpu, **inputs)` gets the arrays on
-    the device, launches, and returns the outputs as device arrays. `waived` gives the reason for each
-    contract that does not apply, and `in_place` names the inputs that the kernel is meant to change.
-    """
-
-    name: str
-    inputs: Callable[[Values, Any], Mapping[str, Any]]
-    reference: Callable[..., Mapping[str, Any]]
-    run: Callable[..., Mapping[str, Any]]
-    shapes: Sequence[Any]
-    waived: Mapping[str, str] = field(default_factory=dict)
-    in_place: Sequence[str] = ()
-
-    def __post_init__(self) -> None:
-        if not self.shapes:
-            raise UsageError(f"{self.name} needs at least one shape.")
-        for contract, reason in self.waived.items():
-            if contract not in CONTRACTS:
-                raise UsageError(
-                    f"{self.name} waives {contract!r}; the contracts are {', '.join(CONTRACTS)}."
-                )
-            if not reason.strip():
-                raise UsageError(f"{self.name} waives {contract} without a reason.")
 
 
 def check_contracts(gpu: Gpu, subject: Subject, seed: int = 0) -> pd.DataFrame:
@@ -89,22 +55,6 @@ def check_contracts(gpu: Gpu, subject: Subject, seed: int = 0) -> pd.DataFrame:
             outcome, detail = "holds", ""
         rows.append((subject.name, contract, outcome, len(problems), detail))
     return pd.DataFrame(rows, columns=["kernel", "contract", "outcome", "checks", "detail"])
-
-
-def overview(table: pd.DataFrame) -> pd.DataFrame:
-    """One row for each contract and outcome, naming the kernels that share it."""
-    everyone = table["kernel"].nunique()
-    groups = table.groupby(["contract", "outcome", "detail"], sort=False)
-    rows = groups.agg(
-        checks=("checks", "sum"),
-        kernels=(
-            "kernel",
-            lambda names: f"all {everyone}" if len(names) == everyone > 1 else "; ".join(names),
-        ),
-    ).reset_index()
-    rows["checks"] = rows["checks"].astype(str).where(rows["outcome"] != "waived", "")
-    rows = rows.sort_values("contract", key=lambda column: column.map(CONTRACTS.index), kind="stable")
-    return rows[["contract", "outcome", "checks", "kernels", "detail"]]
 
 
 def _trials(gpu: Gpu, subject: Subject, rng: np.random.Generator) -> _Findings:

@@ -66,10 +66,16 @@ struct Running {
 };
 
 struct AttentionScratch {
-    float4 query[HEAD / 4];
-    Slot newest;
+    alignas(16) float qkv[3 * HEAD];  // the query, then the newest position's key and value
     float4 sum[WARPS][HEAD / 4];
     float top[WARPS], total[WARPS];
+
+    __device__ float4 quad(unsigned i) const { return {qkv[4 * i], qkv[4 * i + 1], qkv[4 * i + 2], qkv[4 * i + 3]}; }
+    __device__ Piece piece(unsigned vector) const {
+        Piece piece;
+        for (unsigned i = 0; i < QUADS; ++i) piece.quad[i] = quad(vector * HEAD / 4 + 8 * i + threadIdx.x % 8);
+        return piece;
+    }
 };
 
 __device__ inline float across_groups(float value) {
@@ -77,9 +83,9 @@ __device__ inline float across_groups(float value) {
     return value + __shfl_xor_sync(~0u, value, 16);
 }
 
-// Takes s.query and s.newest, and `batch` = fetch(cache, 0, cached). Synchronise before reading `out`.
+// Takes s.qkv, and `batch` = fetch(cache, 0, cached). Synchronise before reading `out`.
 __device__ inline void attend(const Slot* cache, unsigned cached, Batch batch, AttentionScratch& s, Vector<HEAD>& out) {
-    const Piece query = piece_of(s.query);
+    const Piece query = s.piece(0);
     Running running{-3e38f};  // finite, so that a warp which sees no position never subtracts infinities
     for (unsigned start = 0;; start += DEPTH * GROUPS) {
         const bool last = start + DEPTH * GROUPS > cached;
@@ -88,7 +94,7 @@ __device__ inline void attend(const Slot* cache, unsigned cached, Batch batch, A
         float scores[DEPTH], top = running.top;
         for (unsigned d = 0; d < DEPTH; ++d) {
             const unsigned at = position_in(start, d);
-            if (at == cached) batch.key[d] = piece_of(s.newest.key), batch.value[d] = piece_of(s.newest.value);
+            if (at == cached) batch.key[d] = s.piece(1), batch.value[d] = s.piece(2);
             const float found = score(query, batch.key[d]);
             const bool visible = at <= cached;
             scores[d] = visible ? found : __int_as_float(0xFF800000);

@@ -67,7 +67,7 @@ __device__ inline void take_rotation(const Rotation& rotation, Scratch& s) {
 template <class Input>
 __device__ void run_head(const Part& part, Input input, Slot* cache, unsigned position, bool unread, Scratch& s, Share& out) {
     const Batch first = fetch(cache, 0, position);
-    float* qkv = reinterpret_cast<float*>(&s.attention);  // its query, then its newest slot
+    float* qkv = s.attention.qkv;
     multiply(part.head.in, s.normal, part.in_bias, [&] { normalise(input, part.norm, s); },
              [&](unsigned row, float a, float b) {
                  const float2 turn = row < 2 * HEAD ? s.rotation.cos_sin[row % HEAD / 16 * 8 + row % 8] : float2{1, 0};
@@ -77,7 +77,7 @@ __device__ void run_head(const Part& part, Input input, Slot* cache, unsigned po
     __syncthreads();
     if (!unread) attend(cache, position, first, s.attention, s.attended);
     if (const unsigned i = THREADS - 1 - threadIdx.x; i < HEAD / 2)
-        reinterpret_cast<float4*>(cache + position)[i] = reinterpret_cast<const float4*>(&s.attention.newest)[i];
+        reinterpret_cast<float4*>(cache + position)[i] = s.attention.quad(HEAD / 4 + i);
     if (unread) return;
     multiply(part.head.out, s.attended, part.out_bias, [] {},
              [&](unsigned row, float a, float b) { out.x[row] = a, out.x[row + 8] = b; });

@@ -32,7 +32,7 @@ struct ScorerMemory {
 };
 
 // The host reads these to size the launch.
-__device__ unsigned needs[] = {sizeof(LayersMemory), SCORER_ROWS, THREADS / 2};
+__device__ unsigned needs[] = {sizeof(LayersMemory), SCORER_ROWS, THREADS / 2, (sizeof(Post) + 15) / 16 * 16};
 
 // Global to shared memory with every copy in flight at once. End with finish_copies.
 __device__ inline void start_copy(void* to, const void* from, unsigned bytes) {

@@ -11,6 +11,8 @@ struct Work {
     Share shares[LAYERS][PARTS];
 };
 
+__device__ unsigned needs[] = {sizeof(Work), sizeof(Meeting)};  // the host reads these
+
 // On an ordinary edge this does nothing. On a programmatic one, read nothing that a kernel writes before it.
 __device__ inline void follow_previous_kernel() {
 #if __CUDA_ARCH__ >= 900

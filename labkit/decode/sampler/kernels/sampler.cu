@@ -14,9 +14,8 @@
 #define LOOP true          // end a WHILE node when no row goes on
 #endif
 
-#include "labkit/decode/kernels/argmax.cuh"
+#include "labkit/decode/kernels/gather.cuh"
 #include "philox.cuh"
-#include "labkit/decode/kernels/trie.cuh"
 
 extern "C" __device__ void cudaGraphSetConditional(unsigned long long handle, unsigned value);
 
@@ -85,20 +84,11 @@ __device__ Key scan(const void* logits, const unsigned* mask, Noise noise) {
     return best.key();
 }
 
-// This thread's share of the tokens that a node allows. `after` is where the best of them leads.
-__device__ Key gather(const void* logits, const Choices& choices, Noise noise, int& after) {
-    Key best = NOTHING;
-    for (unsigned i = threadIdx.x; i < choices.count; i += blockDim.x) {
-        const unsigned token = choices.token(i);
-        if (token == NO_TOKEN) break;
-        float score = load_one(logits, token);
-        if (RANDOM) {
-            const uint4 r = noise.bits(token / 4);
-            score = noise.added(score, token & 2 ? (token & 1 ? r.w : r.z) : (token & 1 ? r.y : r.x));
-        }
-        if (const Key key = candidate(score, token); key > best) best = key, after = choices.next(i);
-    }
-    return best;
+__device__ float score_of(const void* logits, unsigned token, Noise noise) {
+    const float score = load_one(logits, token);
+    if (!RANDOM) return score;
+    const uint4 r = noise.bits(token / 4);
+    return noise.added(score, token & 2 ? (token & 1 ? r.w : r.z) : (token & 1 ? r.y : r.x));
 }
 
 // The row that reports last ends the loop if none goes on. The count is in the low half of `tally`.
@@ -126,7 +116,8 @@ sample(const char* logits, const void* constraint, unsigned logit_stride, unsign
     if (TRIE) {
         const Choices choices(CONSTRAINT == TRIE_IN_CONSTANT ? bank : *(const Trie*)constraint,
                               unsigned(state) < mask_stride_or_nodes ? state : DEAD_END);
-        const Key mine = gather(logits, choices, noise, after), best = block_best(mine);
+        const Key mine = gather(choices, [&](unsigned t) { return score_of(logits, t, noise); }, after);
+        const Key best = block_best(mine);
         if (best == NOTHING ? threadIdx.x != 0 : mine != best) return;
         token = token_of(best);
     } else {

@@ -1,25 +1,44 @@
 """`labkit report`: rebuild the tables, and write the report."""
 
 import sys
+from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from labkit.cli.options import add_results, results_of
 from labkit.errors import LabkitError, UsageError
 from labkit.notebook.places import results_to_read
-from labkit.records.folder import CUSTOM, FAILURE, card_folders, write_text, writing
+from labkit.records.entries import Entry, entries, is_run
+from labkit.records.folder import CUSTOM, FAILURE, card_folders, skipped
+from labkit.records.headlines import HEADLINE_COLUMNS, headline_row
 from labkit.records.record import RECORD
-from labkit.records.table import HEADLINE_COLUMNS, Entry, entries, headline_row, rebuild
+from labkit.records.table import rebuild
+from labkit.records.writing import check_ours, write_text, writing
 from labkit.report.as_html import as_html
 from labkit.report.as_markdown import as_markdown
 from labkit.report.content import TITLE, build
-from labkit.runner.console import print_table, say, shown
+from labkit.runner.console import note, print_table, say, shown
 
 _OTHER_FORMATS = (".csv", ".json", ".xlsx", ".png", ".ipynb", ".pdf", ".docx")
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_results(parser)
+    parser.add_argument("--format", choices=("html", "md"), help="default: by the name of FILE, or html")
+    parser.add_argument(
+        "--out", type=Path, metavar="FILE", help="- prints it (default: report.html in the results folder)"
+    )
+
+
+def command(args: Namespace) -> None:
+    report(results_of(args), args.format, args.out)
 
 
 def report(results: Path, format: str | None, out: Path | None) -> None:
     source = results_to_read(results)
     shipped = source != results
-    if not card_folders(source):
+    for reason in [] if is_run(source) else skipped(source):
+        note(reason)
+    if not (card_folders(source) or is_run(source)):
         custom = sorted((results / CUSTOM).glob("[!.]*"))
         hint = f" Those with custom parameters are apart: try --results {shown(custom[0])}." if custom else ""
         raise UsageError(f"{results} holds no records.{hint}")
@@ -29,8 +48,8 @@ def report(results: Path, format: str | None, out: Path | None) -> None:
         _check(target.resolve(), source, shipped)
 
     if shipped:
-        _note(f"{shown(results)} has no records yet, so this reports the results that came with labkit.")
-    found = entries(source) if shipped else _rebuilt(results, must=out is None)
+        note(f"{shown(results)} has no records yet, so this reports the results that came with labkit.")
+    found = entries(source) if shipped or is_run(source) else _rebuilt(results, must=out is None)
     content = build(source, found, shipped)
     beside = target.resolve().parent if target else Path.cwd()
     # A link into an installed package would break as soon as the file was sent to anyone.
@@ -51,19 +70,21 @@ def _check(path: Path, source: Path, shipped: bool) -> None:
     if path.is_dir():
         raise UsageError(f"{path} is a folder: give --out a file, such as {path / 'report.html'}.")
     in_results = path.parent == source.resolve() or (path.parent / "results.csv").exists()
-    markdown = path.suffix.lower() in (".md", ".markdown")
-    foreign = path.is_file() and not path.read_bytes().startswith(f"# {TITLE}".encode())
     if path.suffix.lower() in _OTHER_FORMATS:
         reason = f"a report is HTML or Markdown, and no {path.suffix} file"
-    elif (path.name.lower() == "readme.md" and in_results) or (markdown and foreign):
+    elif path.name.lower() == "readme.md" and in_results:
         reason = "that file is not a report"
     elif any((path.parent / name).exists() for name in (RECORD, FAILURE)):
         reason = "that folder is a record, which the next run replaces"
     elif shipped and path.is_relative_to(source.resolve()):
         reason = "that folder came with labkit"
     else:
-        return
+        return check_ours(path, _is_report, "Move it away, or name another file with --out.")
     raise UsageError(f"Not writing the report to {path}: {reason}. Try --out report.html or --out report.md.")
+
+
+def _is_report(content: bytes) -> bool:
+    return content.startswith(f"# {TITLE}".encode()) or f"<title>{TITLE}</title>".encode() in content[:1000]
 
 
 def _rebuilt(results: Path, must: bool) -> list[Entry]:
@@ -71,8 +92,8 @@ def _rebuilt(results: Path, must: bool) -> list[Entry]:
         return rebuild(results)
     except LabkitError as error:
         if must:
-            raise LabkitError(f"{error} With --out FILE the report is written elsewhere.") from None
-        _note(f"{error} The tables there were not rebuilt; the report is from the records.")
+            raise type(error)(f"{error} With --out FILE the report is written elsewhere.") from None
+        note(f"{error} The tables there were not rebuilt; the report is from the records.")
         return entries(results)
 
 
@@ -82,7 +103,3 @@ def _write(path: Path, text: str) -> None:
         return
     with writing(path.resolve().parent):
         write_text(path.resolve(), text)
-
-
-def _note(text: str) -> None:
-    print(f"labkit: {text}", file=sys.stderr)

@@ -1,6 +1,7 @@
 """`labkit init`: the shipped labs, copied out for editing."""
 
 import shlex
+from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from labkit.errors import LabkitError, UsageError
@@ -8,8 +9,16 @@ from labkit.notebook.document import Notebook, labs_in
 from labkit.notebook.places import shipped
 
 
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("folder", nargs="?", type=Path, default=Path(), metavar="DIR", help="default: here")
+
+
+def command(args: Namespace) -> None:
+    init(args.folder)
+
+
 def init(folder: Path) -> None:
-    """Copy the notebooks and kernels into `folder/labs`. Whatever is there already stays as it is."""
+    """Copy the notebooks, kernels and harness into `folder/labs`. What is there already stays as it is."""
     source, labs = shipped() / "labs", folder / "labs"
     found = (path.relative_to(source) for path in sorted(source.rglob("*")) if path.is_file())
     names = [name for name in found if not any(part.startswith((".", "__")) for part in name.parts)]

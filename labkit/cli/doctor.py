@@ -1,8 +1,11 @@
 """`labkit doctor`: what this machine has, and which labs will run on it."""
 
+import os
 import platform
 import re
-from collections.abc import Iterable
+import sys
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from importlib import metadata
@@ -16,10 +19,18 @@ from labkit.runner import diagnosis, probe
 from labkit.runner.diagnosis import Machine
 
 
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--device", type=int, default=0, metavar="N", help="the card to check (default: 0)")
+
+
+def command(args: Namespace) -> int:
+    return doctor(args.device)
+
+
 def doctor(device: int) -> int:
     """1 if something is broken, or if no lab will run on the card. Having no driver is neither."""
     machine, labs = examine(device), known_labs()
-    checks = diagnosis.checks(machine)
+    checks = [*diagnosis.checks(machine), *_jupyter()]
     for check in checks:
         print(f"{check.subject:<11} {check.state:<8} {check.found}")
         if check.remedy:
@@ -43,6 +54,19 @@ def examine(device: int) -> Machine:
     if diagnosis.driver(machine).state != "ok" or not machine.passed("nvrtc"):
         return machine
     return replace(machine, facts=facts | probe.ask(["card", "load"], device))
+
+
+def _jupyter() -> Iterator[diagnosis.Check]:
+    """Notebooks ask for the kernel named python3, and Jupyter may find another environment's first."""
+    with suppress(ImportError, LookupError, OSError, ValueError):
+        from jupyter_client.kernelspec import KernelSpecManager
+
+        spec = KernelSpecManager().get_kernel_spec("python3")
+        # Jupyter reads a bare "python" as its own interpreter.
+        if os.sep in (program := spec.argv[0]) and Path(program).parent != Path(sys.executable).parent:
+            found = f"its python3 kernel is {program}, which may lack labkit ({spec.resource_dir})"
+            remedy = f"Use `make jupyter`, or start JupyterLab with JUPYTER_PATH={sys.prefix}/share/jupyter."
+            yield diagnosis.Check("Jupyter", "note", found, remedy)
 
 
 def _print_labs(labs: dict[str, Notebook], machine: Machine) -> bool:

@@ -2,18 +2,27 @@
 
 import os
 import re
+from argparse import ArgumentParser, Namespace
 from contextlib import ExitStack
 from pathlib import Path
 
 from labkit.errors import UsageError
 from labkit.notebook.document import Notebook
 from labkit.notebook.places import project_root, shipped
-from labkit.records.folder import writing
+from labkit.records.writing import writing
 from labkit.runner.console import shown
 
 _TEMPLATE = Path(__file__).with_name("template")
 _PLACEHOLDER = "my_lab"
 _LONGEST = 40  # keeps the lines that hold the name within the line length
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("name", metavar="NAME", help="in snake_case")
+
+
+def command(args: Namespace) -> None:
+    new(args.name)
 
 
 def new(name: str) -> None:

@@ -1,0 +1,58 @@
+"""The `labkit` command. A sub-command's module is imported only if chosen, so that `--help` is instant."""
+
+import argparse
+import io
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from labkit.errors import LabkitError, UsageError
+
+COMMANDS = {
+    "run": "run labs headless and rebuild the results table",
+    "list": "list the labs and their parameters",
+    "publish": "copy a run's outputs into the notebooks in labs/",
+    "report": "rebuild results.csv, and write a report to quote from; needs no GPU",
+    "reanalyse": "recompute the stored claims from the stored samples; needs no GPU",
+    "doctor": "check this machine, and say which labs will run on it",
+    "init": "copy the labs out for editing; overwrites nothing",
+    "new": "create a small working lab to make your own",
+    "compare": "compare two results folders or card folders; exit 1 on a regression",
+    "spread": "add runs from other results folders to the run history",
+    "trie": "size the trie of a tool list; needs no GPU",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Exit codes: 0 fine, 1 a lab failed or the gate tripped, 2 the call was wrong, 130 interrupted."""
+    argv = sys.argv[1:] if argv is None else argv
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # not every locale has a µ
+    try:
+        args = _parser(argv[:1]).parse_args(argv)
+        return args.command(args) or 0
+    except BrokenPipeError:  # `labkit list | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (LabkitError, OSError) as error:
+        from labkit.runner.console import note
+
+        note(str(error))
+        return 2 if isinstance(error, UsageError) else 1
+    except KeyboardInterrupt:
+        labs = " Labs that had finished are recorded; the rest are as they were." * ("run" in argv[:1])
+        print(f"labkit: interrupted.{labs}", file=sys.stderr)
+        return 130
+
+
+def _parser(chosen: Sequence[str]) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="labkit", description="Measure GPU mechanisms on your own card.")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        sub = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        if name in chosen:
+            module = import_module(f"{__name__}.{name}")
+            module.add_arguments(sub)
+            sub.set_defaults(command=module.command)
+    return parser

@@ -1,0 +1,58 @@
+"""`labkit run`."""
+
+from argparse import ArgumentParser, Namespace
+
+from labkit.cli.options import add_labs, add_results, positive, results_of
+from labkit.errors import LabkitError, UsageError
+from labkit.records.folder import skipped
+from labkit.records.headlines import HEADLINE_COLUMNS, headline_row
+from labkit.records.quotation import quotation
+from labkit.runner import plan
+from labkit.runner.console import note, print_table, say, shown
+
+_REPLAY = "REPLAY of recorded tables: nothing is measured on this machine."
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add, mode = parser.add_argument, parser.add_mutually_exclusive_group().add_argument
+    add_labs(parser)
+    add("-p", nargs=2, action="append", default=[], metavar=("NAME", "VALUE"), help="set a parameter")
+    add("--only", action="store_true", help="leave out the labs that were split from those named")
+    mode("--live", action="store_true", help="measure, or fail (default where there is a driver)")
+    mode("--replay", action="store_true", help="use the recorded tables (default without one)")
+    add_results(parser)
+    add("--device", type=int, default=0, metavar="N", help="the card to measure (default: 0)")
+    add("--card", default="", metavar="NAME", help="the card to replay, such as h200 (default: first)")
+    add("--timeout", type=positive, default=600, metavar="S", help="seconds a lab (default: 600)")
+
+
+def command(args: Namespace) -> int:
+    jobs, results = plan.jobs(args.labs, args.p, args.only), results_of(args)
+    card = None if args.replay else plan.ask_card(args.device)
+    if args.live and not card:
+        raise LabkitError(
+            "--live needs an NVIDIA driver, and none is installed. Without it, the labs replay."
+        )
+    if card and args.card:
+        raise UsageError(
+            "--card picks the record to replay: add --replay, or pick a live card with --device."
+        )
+
+    from labkit.runner.run import Run  # papermill is slow to import, and a wrong call should not wait for it
+
+    for reason in skipped(results):
+        note(reason)
+    say(f"Measuring live on {card['gpu']}, driver {card['driver']}." if card else _REPLAY)
+    outcomes, folder = Run(results, card, args.device, args.card, args.timeout)(jobs)
+    print_table(HEADLINE_COLUMNS, map(headline_row, outcomes))
+    for job, e in zip(jobs, outcomes, strict=True):
+        if (args.labs or job.overrides) and not e.record.failed:
+            say(f"{e.record.lab}: {quotation(e.record, e.caveats)}\n")
+    say(f"Executed notebooks, and this run's rows: {shown(folder)}")
+    if args.p:
+        say(f"A report of this run: labkit report --results {shown(folder)}")
+    if not card:
+        say(_REPLAY)
+    elif not all(job.custom for job in jobs):
+        say(f"Every claim: {shown(results / 'results.csv')}")
+    return int(any(outcome.record.failed for outcome in outcomes))

@@ -1,0 +1,147 @@
+"""Where a lab's tables come from: the card, or a record."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from labkit import moved
+from labkit.errors import LabkitError, UsageError, WrongResult
+from labkit.gpu import Gpu, Source
+from labkit.gpu.card import facts, open_card
+from labkit.gpu.source import PACKAGE_PARENT
+from labkit.lab.interactive import ProgressLine
+from labkit.lab.settings import Settings
+from labkit.measure.experiment import run_experiment
+from labkit.notebook.document import Notebook
+from labkit.notebook.fingerprint import fingerprint
+from labkit.notebook.places import results_to_read
+from labkit.records.history import History
+from labkit.records.lookup import recorded
+from labkit.records.moved import origin
+from labkit.records.record import RECORD, Record, card_slug
+from labkit.records.staleness import stale
+
+Experiment = Callable[[Gpu], pd.DataFrame]
+
+
+class NoRecord(LabkitError):
+    """There is no GPU to measure on, and no record to replay."""
+
+
+class Live:
+    stale = False
+
+    def __init__(self, notebook: Notebook, parameters: Mapping[str, Any], settings: Settings) -> None:
+        card, hashed = facts(open_card(settings.device)), fingerprint(notebook, parameters)
+        self.record = Record(
+            notebook.name, card, notebook=settings.place, fingerprint=hashed, parameters={**parameters}
+        )
+        self.history = History.read_or_empty(settings.results / card_slug(card["gpu"]))
+        self.wrong: dict[str, str] = {}  # by experiment, until it passes
+        self._settings = settings
+
+    def has(self, name: str) -> bool:
+        return True
+
+    def table(self, name: str, experiment: Experiment) -> pd.DataFrame:
+        if blockers := [reason for other, reason in self.wrong.items() if other != name]:
+            raise WrongResult(f"Nothing is timed until this is mended: {blockers[0]}")
+        try:
+            with self._progress(name) as advance:
+                table, about = run_experiment(experiment, self._settings.device, advance)
+        except WrongResult as error:
+            self.wrong[name] = str(error)
+            raise
+        self.wrong.pop(name, None)
+        self.record.add_table(name, table, **about)
+        return self.record.table(name)  # through the CSV, so that a replay gives the same numbers
+
+    def finished(self) -> Record:
+        if self.wrong:
+            raise WrongResult(next(iter(self.wrong.values())))
+        return self.record
+
+    @contextmanager
+    def _progress(self, name: str) -> Iterator[Callable[[], None]]:
+        if not self._settings.watched:
+            yield lambda: None
+            return
+        with ProgressLine(name, self._recorded_seconds.get(name)) as line:
+            yield line.advance
+
+    @cached_property
+    def _recorded_seconds(self) -> dict[str, float]:
+        """How long each experiment took in a record with these parameters. This card's record wins."""
+        lab, seconds = self.record.lab, dict[str, float]()
+        for card in ("", card_slug(self.record.card["gpu"])):
+            with suppress(LabkitError):
+                record = recorded(
+                    results_to_read(self._settings.results, lab), lab, self.record.parameters, card
+                )
+                seconds |= {
+                    name: about["seconds"] for name, about in record.steps.items() if "seconds" in about
+                }
+        return seconds
+
+
+class Replay:
+    def __init__(self, notebook: Notebook, parameters: Mapping[str, Any], settings: Settings) -> None:
+        stored = (
+            Record.read(Path(settings.record)) if settings.record else _find(notebook, parameters, settings)
+        )
+        self.history = History.read_or_empty(stored.path.parents[1]) if stored.path else History()
+        self._inherited, self._used = stored.lab != notebook.name, dict[str, None]()
+        self.record = (
+            replace(stored, lab=notebook.name, notebook=settings.place) if self._inherited else stored
+        )
+        self.stale = stale(self.record, notebook)
+
+    def has(self, name: str) -> bool:
+        return name in self.record.steps
+
+    def table(self, name: str, experiment: Experiment) -> pd.DataFrame:
+        if not self.has(name):
+            raise LabkitError(f"The record has no experiment named {name}. Measuring it needs a GPU.")
+        self._used[name] = None
+        return self.record.table(name)
+
+    def finished(self) -> Record:
+        """A lab that was split from another takes only its own samples along."""
+        if not self._inherited:
+            return self.record
+        steps = {name: self.record.steps[name] for name in self._used}
+        samples = {name: self.record.samples[name] for name in self._used}
+        seconds = round(sum(about.get("seconds", 0) for about in steps.values()), 1)
+        return replace(self.record, steps=steps, samples=samples, seconds=seconds)
+
+
+def source_of(notebook: Notebook, filename: str) -> Source:
+    folder = PACKAGE_PARENT if filename.startswith("labkit/") else notebook.path.parent / "kernels"
+    return Source.read(folder / moved.KERNELS.get(filename, filename))
+
+
+def _find(notebook: Notebook, parameters: Mapping[str, Any], settings: Settings) -> Record:
+    name = notebook.name
+    results = results_to_read(settings.results, name)
+    try:
+        return recorded(results, name, parameters, settings.card, notebook.defaults)
+    except LabkitError as error:
+        if isinstance(error, UsageError) or any(
+            any(results.rglob(f"{lab}/{RECORD}")) for lab in {name, origin(name)}
+        ):
+            raise
+    # The cells that would compile these are never reached, and compiling needs no GPU.
+    for source in (source_of(notebook, filename) for filename in notebook.kernel_files):
+        source.cubin(min(source.targets))
+    compiled = (
+        f"{', '.join(notebook.kernel_files)} compiled without errors. " if notebook.kernel_files else ""
+    )
+    raise NoRecord(
+        f"{compiled}There is no record of {name} to replay yet, and measuring it needs an NVIDIA GPU: "
+        f"on a machine with one, run `labkit run {name}`."
+    )

@@ -1,0 +1,57 @@
+"""The tables of headlines: a row for each record in a terminal, and a row for each lab in a page."""
+
+from collections.abc import Sequence
+
+from labkit.records import wording
+from labkit.records.claims import verdict
+from labkit.records.entries import Entry, reading_order
+from labkit.records.folder import current_name
+from labkit.records.record import card_slug
+
+HEADLINE_COLUMNS = ("Lab", "Headline", "Card", "Measured", "Documented", "Verdict")
+
+
+def headline_row(e: Entry) -> tuple[str, ...]:
+    claim = e.record.headline
+    card = ", ".join(filter(None, (_card(e), e.record.recorded_at[:10])))
+    figures = wording.reading(claim), wording.documented_as(claim) or "–", "; ".join(_outcome(e))
+    return e.record.lab, f"{claim.id}: {claim.statement}", card, *figures
+
+
+def side_by_side(found: Sequence[Entry]) -> list[tuple[str, ...]]:
+    """A header, and then one row a lab in reading order, with a column for each card."""
+    cards = list(dict.fromkeys(_card(e) for e in sorted(found, key=lambda e: e.card)))
+    labs: dict[str, list[Entry]] = {}
+    for e in sorted(found, key=lambda e: (reading_order(e.record), e.record.failed)):
+        labs.setdefault(e.record.lab, []).append(e)
+    rows = [("Lab", "Headline", *cards)]
+    for lab, entries in labs.items():
+        claim, cells = entries[0].record.headline, {_card(e): _cell(e) for e in entries}
+        rows.append((lab, f"{claim.id}: {claim.statement}", *(cells.get(card, "–") for card in cards)))
+    return rows
+
+
+def headline_markdown(found: Sequence[Entry]) -> str:
+    header, *body = side_by_side(found)
+    rows = [header, ("---",) * len(header), *body]
+    return "".join(f"| {' | '.join(map(wording.markdown, row))} |\n" for row in rows)
+
+
+def _card(e: Entry) -> str:
+    gpu = e.record.card["gpu"]
+    renamed = current_name(e.card) not in (
+        card_slug(gpu),
+        gpu,
+    )  # two machines may have the same card and driver
+    return ", ".join(filter(None, (gpu, e.record.card["driver"], f"in {e.card}/" * renamed)))
+
+
+def _outcome(e: Entry) -> list[str]:
+    claim = e.record.headline
+    return list(filter(None, [verdict(claim), *e.caveats, claim.note if claim.withheld else ""]))
+
+
+def _cell(e: Entry) -> str:
+    claim, words = e.record.headline, [word for word in _outcome(e) if word != "undocumented"]
+    stated = [f"documented: {wording.documented_as(claim)}"] if claim.documented else []
+    return "; ".join([wording.reading(claim), *stated, *words])

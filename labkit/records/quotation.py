@@ -1,0 +1,53 @@
+"""A lab's text to paste into a design doc, with the figures that its runs have shown."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from labkit.records import wording
+from labkit.records.claims import Claim, Seen
+from labkit.records.record import Record
+
+#: `[claim]` is its figure. `[claim: saves|loses]` puts a word before it, the second if it is negative.
+PLACE = re.compile(r"\[([a-z][a-z0-9_]*)(?:: ([^|\]]+)\|([^|\]]+))?\]")
+MAX_SENTENCES = 3
+
+
+def quotation(record: Record, caveats: Sequence[str] = ()) -> str:
+    """From the lab's summary, or else its first decision, or else its headline."""
+    claims, headline = record.claims, record.headline
+    about = [f"driver {record.card['driver']}"] * bool(record.card["driver"]) + [record.recorded_at[:10]]
+    setting = ", ".join(filter(None, [*about, *caveats]))
+    decided = [decision for decision in record.decisions if decision.outcome(claims) != "undecided"]
+    if record.summary and not headline.withheld:
+        text, by_id = " ".join(record.summary), {claim.id: claim for claim in claims}
+        quoted = (by_id[place[1]] for place in PLACE.finditer(text) if place[1] in by_id)
+        usual = next((wording.runs(seen) for claim in quoted if (seen := claim.quotable_history)), "")
+        setting += f"; medians and ranges seen in {usual}" * bool(usual)
+        finding = PLACE.sub(
+            lambda at: _figure(by_id[at[1]], usual, at[2], at[3]) if at[1] in by_id else at[0], text
+        )
+    elif decided:
+        finding = f"{decided[0].clause(claims)}."
+    elif headline.withheld:
+        finding = f"{record.lab} has no figure to quote ({headline.withheld}: {headline.note})."
+    else:
+        finding = f"“{headline.statement}” is {wording.reading(headline)}."
+    return f"On the {record.card['gpu']} ({setting}), {finding}"
+
+
+def _figure(claim: Claim, usual: str, gains: str | None, loses: str | None) -> str:
+    if claim.withheld:
+        return " or ".join(filter(None, (gains, loses))) + " " * bool(gains) + f"({claim.withheld} here)"
+    seen = claim.quotable_history
+    highest = seen.high if seen else claim.measured if claim.high is None else claim.high
+    if loses and isinstance(highest, int | float) and highest < 0:
+        claim, gains = _negated(claim), loses
+    value, extent = wording.value_and_extent(claim, counted=not seen or wording.runs(seen) != usual)
+    return " ".join(filter(None, (gains, value, extent and f"({extent})")))
+
+
+def _negated(claim: Claim) -> Claim:
+    value, low, high = (None if n is None else -float(n) for n in (claim.measured, claim.high, claim.low))
+    seen: Seen | None = claim.seen and claim.seen.scaled(-1)
+    return replace(claim, measured=value, low=low, high=high, seen=seen)
