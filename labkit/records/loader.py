@@ -1,27 +1,27 @@
 """`results.csv` as a typed DataFrame, also after a spreadsheet has saved it."""
 
-import csv
 import io
-import math
 import os
 import re
-from collections.abc import Callable, Iterator
-from datetime import UTC, datetime
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from labkit.errors import UsageError
 from labkit.notebook.places import project_root, results_to_read
-from labkit.records import wording
+from labkit.records.wording import from_spreadsheet
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_REQUIRED = ("lab", "claim", "measured")
+_FLOATS = ("ci_low", "ci_high", "tolerance", "runs", "run_low", "run_high")
 _MIXED = ("documented", "prior", "driver_reported", "measured")
-_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
-_FORMATTED_NUMBER = re.compile(r"[-+−($€£\s]*\d[\d.,'\u2019\s]*([eE][-+]?\d+)?[-%)$€£\s]*")
+_NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
+_FORMATTED = r"[-+−($€£\s]*\d[\d.,'\u2019\s]*([eE][-+]?\d+)?[-%)$€£\s]*"
+_FRACTION = r"-?(0{0}\d+|\d+{0}(?!\d{{3}}$)\d+)([eE][-+]?\d+)?"  # not 1,234, which may be thousands
+# A spreadsheet saves a truth value in its own language.
+_TRUE = "1 TRUE WAHR VRAI VERDADERO VERDADEIRO VERO WAAR SANT SAND SANN TOSI PRAWDA PRAVDA IGAZ DOĞRU ИСТИНА"
+_FALSE = "0 FALSE FALSCH FAUX FALSO ONWAAR FALSKT FALSK USANN EPÄTOSI FAŁSZ NEPRAVDA HAMIS YANLIŞ ЛОЖЬ"
+_END = "\uffff"
 
 
 def load_results(path: str | os.PathLike[str] | None = None) -> "pd.DataFrame":
@@ -34,105 +34,76 @@ def load_results(path: str | os.PathLike[str] | None = None) -> "pd.DataFrame":
 
     file = results_to_read(project_root() / "results") if path is None else Path(path).expanduser()
     file = file / "results.csv" if file.is_dir() or path is None else file
-    try:
-        names, rows, delimiter = _table(file)
-    except csv.Error as error:
-        raise UsageError(f"{file} is not a readable CSV file ({error}).") from None
-    # A spreadsheet that separates cells with something else may be one that writes 1,5.
-    numeric = (
-        row[name] for row in rows.values() for name in ("measured", "ci_low", "ci_high") if name in row
-    )
-    comma = delimiter != "," and any(re.fullmatch(r"-?\d+,(?!\d{3}$)\d+", cell) for cell in numeric)
+    table = _cells(file)
+    figures = pd.Series(table.filter(["measured", "ci_low", "ci_high"]).to_numpy().ravel(), dtype=object)
+    point = max(".,", key=lambda mark: figures.str.fullmatch(_FRACTION.format(re.escape(mark))).sum())
 
-    def column(name: str, read: Callable[[str], Any], dtype: Any) -> "pd.Series":
-        values = []
-        for line, row in rows.items():
-            try:
-                values.append(read(row[name]))
-            except ValueError as error:
-                remedy = "`labkit report` writes results.csv afresh"
-                raise UsageError(
-                    f"{file}, line {line}: {name} is {row[name]!r}, {error}. {remedy}."
-                ) from None
-        return pd.Series(values, dtype=dtype)
+    columns = {}
+    for name, cells in table.items():
+        bare, text = cells.str.strip(), cells.map(from_spreadsheet).astype(str)
+        if name in ("headline", "stale"):
+            columns[name] = bare.str.upper().isin(_TRUE.split())
+            bad, wanted = ~columns[name] & ~bare.str.upper().isin(_FALSE.split()), "true or false"
+        elif name == "recorded_at":
+            dated = bare.where(bare.str.match(r"(19|2[01])\d\d-?\d\d-?\d\d"))  # pandas would also take "now"
+            columns[name] = pd.to_datetime(dated, format="ISO8601", utc=True, errors="coerce").dt.as_unit(
+                "ns"
+            )
+            bad, wanted = columns[name].isna() & (bare != ""), "a time such as 2026-01-31T12:00:00Z"
+        elif name in _FLOATS + _MIXED:
+            plain = bare.str.translate(str.maketrans(point + ".", "." + point))
+            columns[name] = plain.where(plain.str.fullmatch(_NUMBER)).astype(float)
+            bad, wanted = columns[name].isna() & (bare != ""), f"a plain number such as -1234{point}5"
+            if name in _MIXED:
+                columns[f"{name}_text"] = text.where(columns[name].isna(), "")
+                # Others may quote a figure as text, but a measurement that was formatted is no word.
+                bad &= cells.str.fullmatch(_FORMATTED) & (name == "measured")
+        else:
+            columns[name] = text
+            continue
+        if bad.any():
+            fault = f"line {bad.idxmax()}: {name} is {cells[bad.idxmax()]!r}, not {wanted}"
+            raise UsageError(f"{file}, {fault}. `labkit report` writes results.csv afresh.")
+    return pd.DataFrame(columns).reset_index(drop=True)
 
-    return pd.DataFrame(
-        {new: column(name, read, dtype) for name in names for new, read, dtype in _readers(name, comma)}
-    )
 
+def _cells(file: Path) -> "pd.DataFrame":
+    """The text under the header, indexed by its line in the file."""
+    import pandas as pd
 
-def _table(file: Path) -> tuple[list[str], dict[int, dict[str, str]], str]:
-    """The column names, the rows by their line, and the delimiter."""
     try:
         text = file.read_bytes().decode("utf-8-sig")
+        found = re.search(r'(?im)^.*?([,;\t])[\s"]*(lab|claim|measured)[\s"]*\1.*', text)
+        header, sep = found.group(0, 1) if found else ("", ",")
+        # read_csv pads a short row in silence and counts no lines, so a mark ends each line.
+        marked = io.StringIO(re.sub(r"\r\n?|\n|\Z", rf"{sep}{_END}\g<0>", text))
+        room, padded = range(header.count(sep) + 64), f"{sep} claim" in header
+        rows = pd.read_csv(
+            marked, sep=sep, names=room, dtype=object, na_filter=False, skipinitialspace=padded
+        )
     except FileNotFoundError:
-        raise UsageError(
-            f"There is no {file}. A live `labkit run` writes one, as does `labkit report` beside records."
-        ) from None
+        remedy = "A live `labkit run` writes one, as does `labkit report` beside records."
+        raise UsageError(f"There is no {file}. {remedy}") from None
     except OSError as error:
         raise UsageError(f"Cannot read {file}: {error.strerror}.") from None
     except UnicodeDecodeError:
         raise UsageError(f'{file} is not UTF-8 text. In a spreadsheet, save it as "CSV UTF-8".') from None
-    for delimiter in ",;\t":
-        padded = f"{delimiter} claim" in text.partition("\n")[0]
-        reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=padded)
-        headers = (["_".join(cell.lower().split()) for cell in row] for row in reader)
-        if names := next((row for row in headers if set(_REQUIRED) <= set(row)), None):
+    except pd.errors.ParserError as error:
+        raise UsageError(f"{file} is not a readable CSV file ({str(error).strip()}).") from None
+    rows.index = rows.sum(axis=1).str.count(_END).cumsum()
+    widths, rows = (rows == _END).idxmax(axis=1), rows.replace(f"{sep}?{_END}", "", regex=True).astype(object)
+    for top, *row in rows.itertuples():
+        names = ["_".join(cell.lower().split()) for cell in row[: widths[top]]]
+        if {"lab", "claim", "measured"} <= set(names):
             break
     else:
-        raise UsageError(
-            f"{file} is not a table of results: no row names the columns {', '.join(_REQUIRED)}."
-        )
+        raise UsageError(f"{file} is not a table of results: no row names the columns lab, claim, measured.")
     if twice := [name for name in names if name and names.count(name) > 1]:
         raise UsageError(f"{file} has two columns named {twice[0]}.")
-    rows = {}
-    for row in (row for row in reader if "".join(row).strip()):
-        if len(row) < len(names) or any(row[len(names) :]):
-            raise UsageError(f"{file}, line {reader.line_num}: {len(row)} cells, for {len(names)} columns.")
-        rows[reader.line_num] = dict(zip(names, row, strict=False))
-    return list(filter(None, names)), rows, delimiter
-
-
-def _readers(name: str, comma: bool) -> Iterator[tuple[str, Callable[[str], Any], Any]]:
-    """The columns that one of the file's becomes: each with its name, its reader and its type."""
-    number = partial(_number, comma=comma)
-    if name in ("headline", "stale"):
-        yield name, _truth, bool
-    elif name == "recorded_at":
-        yield name, _moment, "datetime64[ns, UTC]"
-    elif name in ("ci_low", "ci_high", "tolerance"):
-        yield name, number, float
-    elif name in _MIXED:
-        # Others may quote a figure as text, but a measurement that a spreadsheet has formatted is no word.
-        def is_word(cell: str) -> bool:
-            formatted = name == "measured" and _FORMATTED_NUMBER.fullmatch(cell)
-            return not (formatted or _NUMBER.fullmatch(_plain(cell, comma)))
-
-        yield name, lambda cell: math.nan if is_word(cell) else number(cell), float
-        yield f"{name}_text", lambda cell: wording.from_spreadsheet(cell) if is_word(cell) else "", str
-    else:
-        yield name, wording.from_spreadsheet, str
-
-
-def _plain(cell: str, comma: bool) -> str:
-    return cell.strip().translate(str.maketrans(",.", ".,")) if comma else cell.strip()
-
-
-def _number(cell: str, comma: bool) -> float:
-    if (plain := _plain(cell, comma)) and not _NUMBER.fullmatch(plain):
-        raise ValueError(f"not a plain number such as -1234{',' if comma else '.'}5")
-    return float(plain or math.nan)
-
-
-def _truth(cell: str) -> bool:
-    if (word := cell.strip().lower()) not in ("true", "false", "1", "0"):
-        raise ValueError("not true or false")
-    return word in ("true", "1")
-
-
-def _moment(cell: str) -> datetime | None:
-    try:
-        moment = datetime.fromisoformat(cell.strip()) if cell.strip() else None
-    except ValueError:
-        raise ValueError("not a time such as 2026-01-31T12:00:00Z") from None
-    return moment and moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
+    rows = rows[(rows.index > top) & (rows.sum(axis=1).str.strip() != "")]
+    ragged = (widths[rows.index] < len(names)) | (rows.iloc[:, len(names) :] != "").any(axis=1)
+    if ragged.any():
+        raise UsageError(
+            f"{file}, line {(line := ragged.idxmax())}: {widths[line]} cells, for {len(names)} columns."
+        )
+    return rows.iloc[:, : len(names)].set_axis(names, axis=1).drop(columns="", errors="ignore")

@@ -42,14 +42,20 @@ def test_every_column_has_its_type_and_words_come_back_as_they_were(results):
         pd.testing.assert_frame_equal(load_results(path), rows)
 
 
-@pytest.mark.parametrize(("delimiter", "point"), [(",", "."), (";", ","), (";", "."), ("\t", ".")])
+@pytest.mark.parametrize(
+    ("delimiter", "point"), [(",", "."), (";", ","), (";", "."), ("\t", "."), (",", ",")]
+)
 def test_a_file_that_a_spreadsheet_has_saved_reads_the_same(results, delimiter, point):
     with (results / "results.csv").open(encoding="utf-8", newline="") as file:
         rows = list(csv.reader(file))
     changes = {"true": "TRUE", "false": "FALSE", "1.5e-09": f"1{point}50E-09"}
     changes |= {number: number.replace(".", point) for number in ("-0.25", "-0.5", "0.5")}
     with (results / "saved.csv").open("w", encoding="utf-8-sig", newline="") as file:
-        saved = [["My results"], *([changes.get(cell, cell) for cell in row] for row in rows), [""] * 26]
+        saved = [
+            ["My results"],
+            *([changes.get(cell, cell) for cell in row] for row in rows),
+            [""] * len(rows[0]),
+        ]
         csv.writer(file, delimiter=delimiter).writerows(saved)
     pd.testing.assert_frame_equal(load_results(results / "saved.csv"), load_results(results))
 
@@ -63,7 +69,9 @@ def test_a_file_that_a_spreadsheet_has_saved_reads_the_same(results, delimiter, 
         (b"2026-01-02T03:04:05Z", b"01/02/2026", "recorded_at is '01/02/2026'"),
         ("µ".encode(), b"\xb5", "CSV UTF-8"),
         (b"lab,claim", b"a,b", "not a table of results"),
-        (b"-0.25,", b"", "line 2: 25 cells"),
+        (b"-0.25,", b"", f"line 2: {len(table.COLUMNS) - 1} cells"),
+        (b"-0.25,", b"-0,25,", f"line 2: {len(table.COLUMNS) + 1} cells"),
+        (b"ci_low", b"Measured", "two columns named measured"),
     ],
 )
 def test_what_cannot_be_read_is_named(results, old, new, cause):
@@ -71,6 +79,68 @@ def test_what_cannot_be_read_is_named(results, old, new, cause):
     path.write_bytes(path.read_bytes().replace(old, new))
     with pytest.raises(UsageError, match=cause):
         load_results(path)
+
+
+def load_text(tmp_path, text):
+    (tmp_path / "results.csv").write_bytes(text.encode())
+    return load_results(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "pair",
+    [
+        "WAHR FALSCH",
+        "VRAI FAUX",
+        "VERDADERO FALSO",
+        "WAAR ONWAAR",
+        "tosi epätosi",
+        "DOĞRU YANLIŞ",
+        "ИСТИНА ЛОЖЬ",
+    ],
+)
+def test_a_spreadsheet_in_another_language_reads_the_same(tmp_path, pair):
+    yes, no = pair.split()
+    text = "\ufefflab;claim;headline;prior;measured;stale\r\n"
+    text += f"a;b;{yes};4,304;8,98045;{no}\r\na;c;{no};;9,63592;{yes}\r\n"
+    rows = load_text(tmp_path, text)
+    assert (rows.headline.tolist(), rows.stale.tolist()) == ([True, False], [False, True])
+    assert (rows.measured.tolist(), rows.prior[0]) == ([8.98045, 9.63592], 4.304)
+
+
+def test_the_run_history_loads_as_floats_and_a_move_as_text(tmp_path):
+    header = "lab,claim,measured,runs,run_low,run_high,moved_to\n"
+    rows = load_text(tmp_path, header + "a,b,9.3,8,8.06,12.65,\na,c,1,,,,new_name")
+    history = pd.DataFrame(
+        {"runs": [8, math.nan], "run_low": [8.06, math.nan], "run_high": [12.65, math.nan]}
+    )
+    pd.testing.assert_frame_equal(rows[list(history)], history, check_exact=True)
+    assert rows.moved_to.tolist() == ["", "new_name"]
+
+
+def test_a_cell_past_the_csv_modules_limit_loads(tmp_path):
+    note = "a, b\r\n" * 30_000
+    assert load_text(tmp_path, f'lab,claim,note,measured\na,b,"{note}",1\n').note.tolist() == [note]
+
+
+def test_a_table_without_rows_keeps_its_types(results, tmp_path):
+    empty = load_text(tmp_path, ",".join(table.COLUMNS))
+    pd.testing.assert_frame_equal(empty, load_results(results).iloc[:0])
+
+
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [
+        ('a,c,,"1,5",', "line 7: measured is '1,5'"),
+        ("a,c,,5%,", "line 7: measured is '5%'"),
+        ("a,c,,1,now", "line 7: recorded_at is 'now'"),
+        ("a,c,1,", "line 7: 4 cells, for 5 columns"),
+        ("a,c,,1,,,x", "line 7: 7 cells, for 5 columns"),
+        ('a,c,"never closed,1,', "EOF inside string"),
+    ],
+)
+def test_a_fault_is_placed_past_titles_blank_lines_and_line_breaks(tmp_path, row, cause):
+    with pytest.raises(UsageError, match=cause):
+        load_text(tmp_path, f'Title\n\nlab,claim,note,measured,recorded_at\na,b,"x\ny",2.5,,\n\n{row}\n')
 
 
 def test_a_folder_without_a_table_names_the_remedy(tmp_path):
