@@ -1,6 +1,7 @@
 """One figure style. Tables come from `labkit.measure.summarise`: `value`, `low` and `high` for each row."""
 
 import math
+from collections.abc import Mapping
 from itertools import cycle
 from typing import Any
 
@@ -43,6 +44,12 @@ def figure(footnote: str, columns: int = 1, *, height: float = 3.6, **options: A
     )
     fig.supxlabel(footnote, x=0.995, ha="right", fontsize=7, color=_INK, parse_math=False)
     return axes
+
+
+def estimates(by_arm: Mapping[str, Any]) -> pd.DataFrame:
+    """A table to draw, from an `Estimate` or a plain number for each name."""
+    ends = ([getattr(figure, end, figure) for end in ("value", "low", "high")] for figure in by_arm.values())
+    return pd.DataFrame(ends, columns=["value", "low", "high"]).assign(arm=list(by_arm))
 
 
 def bars(ax: Any, table: pd.DataFrame, unit: str, *, title: str = "", label: str = "arm") -> None:

@@ -8,12 +8,19 @@ from labkit.measure import Hold, Timer, elapsed_us
 
 
 def duel(
-    gpu: Gpu, arena: Arena, prepare: Callable[[], object], reader: str, antagonist: str | None, concurrent: bool
+    gpu: Gpu,
+    arena: Arena,
+    prepare: Callable[[], object],
+    reader: str,
+    antagonist: str | None,
+    concurrent: bool,
 ) -> Timer:
     """The fourth cycle after a flush. `prepare` sets the policy, and the two names are kernels."""
     (read, check_read), (flush, _) = arena.reader(gpu, reader), arena.antagonist(gpu)
     attack, check_attack = arena.antagonist(gpu, antagonist or "read")
-    head_start = gpu.load(arena.sweeps.source)["pause"].bind(1, 1, arena.other.nbytes // 8192)  # part of a pass
+    head_start = gpu.load(arena.sweeps.source)["pause"].bind(
+        1, 1, arena.other.nbytes // 8192
+    )  # part of a pass
     side, hold = gpu.new_stream() if concurrent else gpu.stream, gpu.once(Hold)
     begun, attacked, reading_from, reading_to = (gpu.event() for _ in range(4))
 
@@ -41,7 +48,11 @@ def duel(
         check_read()
         if antagonist:
             check_attack()
-        us, theirs, until = elapsed_us(reading_from, reading_to), elapsed_us(begun, attacked), elapsed_us(begun, reading_to)
+        us, theirs, until = (
+            elapsed_us(reading_from, reading_to),
+            elapsed_us(begun, attacked),
+            elapsed_us(begun, reading_to),
+        )
         whole = max(theirs, until) if concurrent else theirs + us
         return {"us": us, "antagonist_us": theirs, "cycle_us": whole, "overlapped": until < theirs}
 

@@ -9,7 +9,9 @@ import numpy as np
 from labkit.gpu import Gpu, Launch, cu
 
 
-def node_makers(gpu: Gpu, kernel: Launch, add_loop: Callable[[Any], Any]) -> dict[str, Callable[[Any], object]]:
+def node_makers(
+    gpu: Gpu, kernel: Launch, add_loop: Callable[[Any], Any]
+) -> dict[str, Callable[[Any], object]]:
     """For each type, a function that adds such a node to a graph. `add_loop` adds a WHILE and gives its body."""
     words, event, context = gpu.zeros(16, np.uint32), gpu.event(), cu.cuCtxGetCurrent()
     child = gpu.capture(kernel)
@@ -21,8 +23,13 @@ def node_makers(gpu: Gpu, kernel: Launch, add_loop: Callable[[Any], Any]) -> dic
         return cu.cuGraphAddNode(graph, None, None, 0, kernel.node())
 
     fill = params_of(lambda: words.fill_bytes(0), cu.cuGraphMemsetNodeGetParams)
-    copy = params_of(lambda: cu.cuMemcpyDtoDAsync(words.pointer, words[8:].pointer, 4, gpu.stream), cu.cuGraphMemcpyNodeGetParams)
-    write = params_of(lambda: cu.cuStreamWriteValue32(gpu.stream, words.pointer, 1, 0), cu.cuGraphBatchMemOpNodeGetParams)
+    copy = params_of(
+        lambda: cu.cuMemcpyDtoDAsync(words.pointer, words[8:].pointer, 4, gpu.stream),
+        cu.cuGraphMemcpyNodeGetParams,
+    )
+    write = params_of(
+        lambda: cu.cuStreamWriteValue32(gpu.stream, words.pointer, 1, 0), cu.cuGraphBatchMemOpNodeGetParams
+    )
     host, alloc = cu.CUDA_HOST_NODE_PARAMS(), cu.CUDA_MEM_ALLOC_NODE_PARAMS()
     host.fn = ctypes.cast(ctypes.CDLL(None).getpid, ctypes.c_void_p).value
     alloc.bytesize, alloc.poolProps.location.id = 256, gpu.device.device_id

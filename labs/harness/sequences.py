@@ -57,7 +57,9 @@ class Request:
         self.posted_ns = gpu.empty(self.cap, np.uint64)
         self._kept: list[Launch] = []  # they own their packed arguments
 
-    def step(self, last: str, *extra: object, overlap: bool = False, source: Source | None = None) -> list[Launch]:
+    def step(
+        self, last: str, *extra: object, overlap: bool = False, source: Source | None = None
+    ) -> list[Launch]:
         """The launches of one step. The kernel named `last` ends it, and also gets `extra`."""
         kernels = self.gpu.load(source or self.source)
         chain = [kernels["layer"].bind(1, 32, self.state, i, overlap) for i in range(self.layers - 1)]
@@ -74,7 +76,9 @@ class Request:
         return self.tokens[: self.state.get()[COUNT]]
 
 
-def request(gpu: Gpu, source: Source, seed: int, length: int, layers: int = 1, spin: int = 0) -> tuple[Request, Words]:
+def request(
+    gpu: Gpu, source: Source, seed: int, length: int, layers: int = 1, spin: int = 0
+) -> tuple[Request, Words]:
     """A request with `spin` cycles of work in each step, and the tokens that it must give."""
     start, expected = workload(length, layers, seed)
     return Request(gpu, source, gpu.array(np.append(start[:SPIN], np.uint32(spin))), layers, length), expected

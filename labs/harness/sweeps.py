@@ -70,11 +70,20 @@ class Sweeps:
         def counted(count: int, first: int) -> dict[str, Any]:
             return {"data": np.arange(count, dtype=np.uint32) + first}
 
-        sizes, chunks = [4, 1028, 4 * self.blocks * THREADS * 5 + 12, 70_004], [2048 * self.blocks, 1024 * self.blocks]
+        sizes, chunks = (
+            [4, 1028, 4 * self.blocks * THREADS * 5 + 12, 70_004],
+            [2048 * self.blocks, 1024 * self.blocks],
+        )
         subject = partial(Subject, waived=INTEGER_WAIVERS)
         return [
-            *(subject(k, words, totals, partial(read, k), sizes) for k in ("read", "read_evict_first", "read_evict_last")),
-            *(subject(k, counting, counted, partial(write, k), sizes) for k in ("write", "write_evict_first")),
+            *(
+                subject(k, words, totals, partial(read, k), sizes)
+                for k in ("read", "read_evict_first", "read_evict_last")
+            ),
+            *(
+                subject(k, counting, counted, partial(write, k), sizes)
+                for k in ("write", "write_evict_first")
+            ),
             subject("bring_home, probe", words, lambda data: {"seen": data[::1024]}, probe, chunks),
         ]
 
@@ -105,4 +114,6 @@ class Arena:
             total = size * (size - 1) // 2 % 2**32  # 0 + 1 + 2 + ...
             return launch, lambda: expect_equal(totals.get().sum(dtype=np.uint32), total, kernel)
         last = np.arange(size - 4, size)
-        return self.sweeps.writing(gpu, kernel, self.other), lambda: expect_equal(self.other[-4:].get(), last, kernel)
+        return self.sweeps.writing(gpu, kernel, self.other), lambda: expect_equal(
+            self.other[-4:].get(), last, kernel
+        )

@@ -1,0 +1,76 @@
+"""The pass of `tree_mask` in four forms of plain PyTorch, each in a CUDA graph."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from harness.trees import BITS, DENSE, LATENT, SCALE, WIDTH, Draft, relative_error
+from labkit.errors import WrongResult
+from labkit.gpu import DeviceArray, Gpu
+from labkit.measure import Timer, held_timer
+
+SDPA = "PyTorch: SDPA"
+FORMS = (
+    "PyTorch: matmul, mask the tail, softmax, matmul",
+    "PyTorch: addmm with the mask, softmax, matmul",
+    SDPA,
+    "PyTorch: matmul, mask, softmax, matmul",
+)
+
+
+def _forms(draft: Draft, length: int, device: Any) -> list[Callable[[], Any]]:
+    import torch
+
+    drawn = draft.workload(length, BITS)[0]
+    arrays = (torch.from_numpy(drawn[name].view(np.int16)) for name in ("queries", "cached", "drafted"))
+    q, *parts = (array.to(device).view(torch.bfloat16).reshape(-1, WIDTH) for array in arrays)
+    # Padded with hidden positions to a multiple of 8, without which the matmuls take a slow path.
+    kv = torch.cat([*parts, q.new_zeros(-(length + len(draft.tree)) % 8, WIDTH)])
+    dense = draft.workload(length, DENSE)[0]["mask"][0, :, : len(kv)].repeat(draft.heads, axis=0)
+    hidden = torch.from_numpy(dense == 0).to(device)
+    added, tail, values = (
+        q.new_zeros(hidden.shape).masked_fill(hidden, -np.inf),
+        hidden[:, length:],
+        kv[:, :LATENT],
+    )
+
+    def tail_masked() -> Any:
+        scores = torch.addmm(added, q, kv.T, beta=0, alpha=SCALE)
+        scores[:, length:].masked_fill_(tail, -np.inf)
+        return scores.softmax(-1) @ values
+
+    sdpa = partial(torch.nn.functional.scaled_dot_product_attention, attn_mask=added, scale=SCALE)
+    return [
+        tail_masked,
+        lambda: torch.addmm(added, q, kv.T, alpha=SCALE).softmax(-1) @ values,
+        lambda: sdpa(q[None, None], kv[None, None], values[None, None]),
+        lambda: (q * SCALE @ kv.T).masked_fill_(hidden, -np.inf).softmax(-1) @ values,
+    ]
+
+
+def in_torch(draft: Draft, form: str, length: int, gpu: Gpu, cached: DeviceArray) -> Timer:
+    import torch
+
+    truth, repeats = draft.workload(length, BITS)[1], 2 if form == SDPA else 20
+    stream = torch.cuda.ExternalStream(int(gpu.stream), gpu.device.device_id)
+    with torch.cuda.stream(stream):
+        run, graph = _forms(draft, length, stream.device)[FORMS.index(form)], torch.cuda.CUDAGraph()
+        run()
+        graph.capture_begin()
+        for _ in range(repeats):
+            out = run()
+        graph.capture_end()
+    timer = held_timer(gpu, graph.replay, per=repeats)
+
+    def sample(_keep: object = run) -> float:  # the graph reads the tensors that `run` holds
+        with torch.cuda.stream(stream):
+            out.fill_(np.nan)
+            us = timer()
+            got = out.float().cpu().numpy().reshape(truth.value.shape)
+        if not (error := relative_error(got, truth)) < 0.03:
+            raise WrongResult(f"{form} is off by {error:.1%}.")
+        return us
+
+    return sample

@@ -1,0 +1,143 @@
+"""The model, prompts and tool names of `decoder`, and its requests, each checked against NumPy."""
+
+import shutil
+import tempfile
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from labkit.decode import Checkpoint, Decoder, Trie, load_checkpoint, load_tools
+from labkit.decode.decoder.engines import KERNELS
+from labkit.decode.grammar.tokenizer import Tokenizer
+from labkit.decode.model import neox
+from labkit.decode.verify.coherence import check_coherence
+from labkit.decode.verify.prompts import real_prompts
+from labkit.errors import UsageError, WrongResult
+from labkit.gpu import Gpu
+
+Tokens = tuple[int, ...]
+BLIND = "prompt-blind"
+_VERBS = "get list create update delete search merge close assign export archive summarise"
+_NOUNS = "issue pull_request calendar_event file user_profile invoice branch label_set message workflow_run"
+
+
+@dataclass
+class Workload:
+    """Nothing is loaded until an experiment asks, so a replay downloads nothing."""
+
+    model: str
+    tools: str
+    prompt_tokens: int
+    new_tokens: int
+    bound: float
+    seed: int
+    _checked: set[object] = field(default_factory=set)
+
+    @cached_property
+    def checkpoint(self) -> Checkpoint:
+        return load_checkpoint(self.model)
+
+    @property
+    def folder(self) -> Path:
+        return Path(self.checkpoint.folder or "")
+
+    @cached_property
+    def prompts(self) -> list[Tokens]:
+        return real_prompts(Tokenizer(self.folder), self.checkpoint.config.positions, seed=self.seed)
+
+    def prompt(self, number: int) -> Tokens:
+        text = self.prompts[-1]
+        return text[number * self.prompt_tokens % (len(text) - self.prompt_tokens) :][: self.prompt_tokens]
+
+    @cached_property
+    def names(self) -> Sequence[Tokens]:
+        if not self.tools:
+            made_up = [f" {verb}_{noun}" for verb in _VERBS.split() for noun in _NOUNS.split()]
+            return tuple(Tokenizer(self.folder).encode(made_up))
+        listed = load_tools(self.tools, self.folder)
+        is_text = isinstance(listed.names[0], str)
+        return (load_tools(self.tools, self.folder, prefix=" ") if is_text else listed).sequences
+
+    @cached_property
+    def trie(self) -> Trie:
+        return self._trie_of(self.names)
+
+    @cached_property
+    def long_trie(self) -> Trie:
+        """Names strung together to `new_tokens`, so that a constrained reply is as long as a free one."""
+        names, length = self.names, self.new_tokens
+        strung = ([t for j in range(length) for t in names[(i + j) % len(names)]] for i in range(len(names)))
+        return self._trie_of([name[:length] for name in strung])
+
+    @cached_property
+    def name_cap(self) -> int:
+        return max(map(len, self.names)) + 1
+
+    def _trie_of(self, names: Sequence[Sequence[int]]) -> Trie:
+        return Trie.build(names, self.checkpoint.config.end_tokens, self.checkpoint.config.vocabulary)
+
+    def reference(self, tokens: Sequence[int], first: int) -> Any:
+        return neox.logits(self.checkpoint, tokens, first)
+
+    def check(self, prompt: Tokens, reply: Tokens, length: int, trie: Trie | None = None) -> None:
+        if (case := (prompt, reply, length, trie)) in self._checked:
+            return
+        node = 0
+        for row, token in zip(self.reference(prompt + reply[:-1], len(prompt) - 1), reply, strict=True):
+            best, node = (
+                (row[trie.allowed(node)].max(), trie.advance(node, token)) if trie else (row.max(), 0)
+            )
+            if len(reply) != length or node < -1 or not best - row[token] <= 2 * self.bound:
+                raise WrongResult(f"A timed reply is not the reference's: {reply}")
+        self._checked.add(case)
+
+    def request(self, decoder: Decoder, length: int, trie: Trie | None = None, which: int = 1) -> float:
+        """The microseconds that one checked request takes."""
+        prompt, ends = self.prompt(which), None if trie else ()
+        start = time.perf_counter_ns()
+        reply = decoder.generate(prompt, length, trie=trie, end_tokens=ends)
+        elapsed = time.perf_counter_ns() - start
+        self.check(prompt, reply.tokens, length, trie)
+        return elapsed / 1000
+
+    def times(self, decoder: Decoder, trie: Trie | None = None) -> dict[str, float]:
+        """A whole request over its tokens, one step with the prompt taken out, and the first token."""
+        whole, first = self.request(decoder, self.new_tokens, trie), self.request(decoder, 1, trie)
+        return {
+            "us": whole / self.new_tokens,
+            "step_us": (whole - first) / (self.new_tokens - 1),
+            "first_us": first,
+        }
+
+    def judge(
+        self, decoders: Mapping[str, Decoder], reference: Any, prompts: Sequence[Tokens]
+    ) -> pd.DataFrame:
+        """The coherence check. Only the decoder named BLIND may fail it."""
+        table = check_coherence(decoders, reference, prompts, self.trie, self.names, self.bound)
+        honest = table[table["decoder"] != BLIND]
+        if len(unused := honest[honest["cases"] == 0]):
+            raise UsageError(f"No prompt exercises {unused['check'].iloc[0]} at this logit_bound: lower it.")
+        if len(failed := honest[honest["failures"] > 0]):
+            raise WrongResult(
+                f"The decoder is not coherent, so it gets no timing: {failed.to_dict('records')}"
+            )
+        return table.assign(prompts=len(prompts))
+
+    def prompt_blind(self, gpu: Gpu, engine: str) -> Decoder:
+        """A decoder whose attention sees only the last four positions."""
+        with tempfile.TemporaryDirectory() as folder:
+            attention = Path(shutil.copytree(KERNELS, folder, dirs_exist_ok=True), "attention.cuh")
+            attention.write_text(
+                attention.read_text().replace("= at <= cached;", "= at <= cached && at + 3 >= cached;")
+            )
+            return Decoder(gpu, self.checkpoint, engine=engine, kernels=folder)
+
+    def agreement(self, prompt: Tokens, reply: Tokens) -> float:
+        """The share of a baseline's tokens that the reference chooses too. Float16 is not held to our bound."""
+        return float(np.mean(self.reference(prompt + reply[:-1], len(prompt) - 1).argmax(1) == reply))
