@@ -5,7 +5,7 @@ from typing import Any
 
 from labkit.decode.grammar.tools import Tools
 from labkit.decode.grammar.trie import CONSTANT_BYTES, MAX_CONSTANT_NODES
-from labkit.decode.toollist.text_file import shown
+from labkit.decode.inputs.quoting import shown
 
 _NAMES_SHOWN = 5
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from labkit.decode.toollist.text_file import shown
+from labkit.decode.inputs.quoting import shown
 from labkit.errors import UsageError
 
 MAX_TOKENIZER_BYTES = 256 * 2**20

@@ -7,8 +7,8 @@ from typing import cast
 
 from labkit.decode.grammar.tokenizer import Tokenizer
 from labkit.decode.grammar.trie import Trie
+from labkit.decode.inputs.quoting import shown
 from labkit.decode.toollist.reader import MAX_NAME_LENGTH, MAX_TOTAL_LENGTH, Names, read_tool_list
-from labkit.decode.toollist.text_file import shown
 from labkit.errors import UsageError
 
 BYTES_END = 256

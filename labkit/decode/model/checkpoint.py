@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from labkit.decode.inputs.quoting import shown
 from labkit.decode.model.config import Config, Layout, read_layout
 from labkit.decode.model.files import WeightsUnavailable, model_folder, weight_files
-from labkit.decode.toollist.text_file import shown
 from labkit.errors import UsageError
 
 __all__ = ["DEFAULT_MODEL", "Checkpoint", "Config", "WeightsUnavailable", "load_checkpoint", "tensor_shapes"]

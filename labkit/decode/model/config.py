@@ -1,11 +1,11 @@
 """The config.json of a GPT-NeoX model, and the variants of that architecture that are refused."""
 
-import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from labkit.decode.toollist.text_file import read_text, shown
+from labkit.decode.inputs.quoting import shown
+from labkit.decode.inputs.text_file import read_object
 from labkit.errors import UsageError
 
 # What transformers takes for a key that is left out: the sizes are those of GPT-NeoX-20B.
@@ -54,21 +54,6 @@ class Layout:
     config: Config
     attention_bias: bool
     tied: bool
-
-
-def read_object(path: Path) -> dict[str, Any]:
-    try:
-        text = read_text(path)[0]
-        if text.startswith("version https://git-lfs"):
-            raise UsageError("it is a Git LFS pointer. Run `git lfs pull` in its folder.")
-        value = json.loads(text)
-    except UsageError as error:
-        raise UsageError(f"{path}: {error}") from None
-    except (ValueError, RecursionError) as error:
-        raise UsageError(f"{path} is not valid JSON: {error}.") from None
-    if not isinstance(value, dict):
-        raise UsageError(f"{path} is not a JSON object.")
-    return value
 
 
 def read_layout(path: Path, name: str) -> Layout:

@@ -6,8 +6,9 @@ import re
 import threading
 from pathlib import Path, PurePosixPath
 
-from labkit.decode.model.config import read_layout, read_object
-from labkit.decode.toollist.text_file import shown
+from labkit.decode.inputs.quoting import shown
+from labkit.decode.inputs.text_file import read_object
+from labkit.decode.model.config import read_layout
 from labkit.errors import LabkitError, UsageError
 
 HUB_PATIENCE_S = 10.0

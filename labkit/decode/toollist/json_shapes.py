@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from labkit.decode.toollist.text_file import line_at, shown
+from labkit.decode.inputs.quoting import shown
+from labkit.decode.inputs.text_file import line_at
 from labkit.errors import UsageError
 
 MAX_DEPTH = 100

@@ -8,14 +8,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from labkit.decode.inputs.quoting import shown
+from labkit.decode.inputs.text_file import read_text
 from labkit.decode.toollist.json_shapes import json_entries, unwrapped
 from labkit.decode.toollist.table_shapes import table_entries, trimmed
-from labkit.decode.toollist.text_file import from_code_page, read_text, shown
 from labkit.errors import UsageError
 
 MAX_ENTRIES = 1_000_000
 #: In characters, or in ids.
 MAX_NAME_LENGTH, MAX_TOTAL_LENGTH = 1024, 16_000_000
+_UNDECODED = re.compile("[\udc80-\udcff]")
 _DAMAGED = re.compile("[\ud800-\udfff\ufffd]")
 # `jq .name` prints JSON strings. Only an escape sets them apart from quoted CSV cells.
 _ESCAPED_STRINGS = re.compile(r'(?=[^\\]*+\\)(?:\s*+"(?:[^"\\\n]|\\.)*+")++\s*\Z')
@@ -33,9 +35,7 @@ def read_tool_list(path: str | os.PathLike[str]) -> ToolList:
     """Raises UsageError, with the cause and the place, for whatever it would have to guess silently."""
     path, warnings = Path(os.path.expanduser(path)), list[str]()
     try:
-        text, code_page = read_text(path)
-        entries = _entries(unwrapped(text), path.suffix.lower(), warnings)
-        places = _distinct(_recoded(entries, warnings) if code_page else entries)
+        places = _distinct(_entries(unwrapped(read_text(path)), path.suffix.lower(), warnings))
     except UsageError as error:
         raise UsageError(f"{path}: {error}") from None
     if isinstance(next(iter(places)), str):
@@ -51,20 +51,6 @@ def _entries(text: str, suffix: str, warnings: list[str]) -> Iterator[tuple[str,
     if not spreadsheet and _ESCAPED_STRINGS.match(text):
         return json_entries(text, warnings, json_lines=True)
     return table_entries(text, warnings, spreadsheet=spreadsheet)
-
-
-def _recoded(entries: Iterable[tuple[str, Any]], warnings: list[str]) -> Iterator[tuple[str, Any]]:
-    example = ""
-    for place, name in entries:
-        if isinstance(name, str) and (read := from_code_page(name, place)) != name:
-            name = trimmed(read)
-            example = example or f"{shown(name)} ({place})"
-        yield place, name
-    if example:
-        warnings.append(
-            f"The file is not UTF-8 and was read as Windows-1252, which gives {example}. "
-            "If that is wrong, save it as UTF-8."
-        )
 
 
 def _distinct(entries: Iterable[tuple[str, Any]]) -> dict[Any, str]:
@@ -95,6 +81,11 @@ def _checked(entry: str | list[Any], place: str) -> str | tuple[int, ...]:
     if not (trimmed(entry) if isinstance(entry, str) else entry):
         raise UsageError(f"{place}: the name is empty.")
     if isinstance(entry, str):
+        if _UNDECODED.search(entry):
+            raise UsageError(
+                f"{place}: the name {shown(_UNDECODED.sub('?', entry))} is not UTF-8, and the file does not "
+                'say which code page it is in. Save the file as UTF-8 ("CSV UTF-8" in Excel).'
+            )
         if _DAMAGED.search(entry):
             raise UsageError(f"{place}: {shown(entry)} has a character lost in an earlier conversion.")
         return entry

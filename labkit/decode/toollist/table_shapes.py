@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
-from labkit.decode.toollist.text_file import shown
+from labkit.decode.inputs.quoting import shown
 from labkit.errors import UsageError
 
 MAX_TITLE_ROWS = 50

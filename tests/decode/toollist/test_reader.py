@@ -92,7 +92,6 @@ SAVED = {
     "utf-16-be": lambda text: codecs.BOM_UTF16_BE + text.encode("utf-16-be"),
     "utf-16-no-bom": lambda text: text.encode("utf-16-le"),
     "utf-32": lambda text: text.encode("utf-32"),
-    "cp1252": lambda text: text.encode("cp1252"),
     "nfd": lambda text: unicodedata.normalize("NFD", text).encode(),
 }
 
@@ -138,7 +137,6 @@ def test_what_the_standard_writers_write_comes_back(read, names, delimiter, quot
         ("Our tools\n\nname\nget\n", ".csv", ("get",), "'Our tools'"),
         ("Name\n----\nget\n", ".txt", ("get",), "'Name' on line 1 as a header"),
         ("# our tools\nget\n", ".txt", ("get",), "1 comment"),
-        ("get\nmétéo".encode("cp1252"), ".txt", ("get", "météo"), "Windows-1252"),
         ("me\u0301te\u0301o", ".txt", ("météo",), "NFD to NFC"),
         ('["e\u0301", "é"]', ".json", ("e\u0301", "é"), "Kept both"),
         ('["get", "get "]', ".json", ("get", "get "), "'get ' ($[1])"),
@@ -157,6 +155,7 @@ def test_a_judgement_is_never_silent(read, content, suffix, names, warning):
         ("get\nname\ntool\n", ".txt", ("get", "name", "tool")),
         ("tool,about\nget,a\nname,b\n", ".csv", ("get", "name")),
         ("name\nname\nNA\nnull\n007\n", ".csv", ("name", "NA", "null", "007")),
+        ('[{"name": "get", "description": "Météo"}]'.encode("cp1252"), ".json", ("get",)),
         ("name,about\nget,Получить\n".encode("cp1251"), ".csv", ("get",)),
         ("\ufeffget\u00a0\n\ufeff\u200bput\n\x1a", ".txt", ("get", "put")),
         ("天気\nжди\n\u095b\n", ".txt", ("天気", "жди", "\u095b")),
@@ -209,7 +208,8 @@ REFUSED = [
     ("Our tools\n\nget\n", ".txt", "line 1: 'Our tools' looks like a title"),
     ("- get\n- put\n", ".yaml", "bulleted"),
     ("get\n\x1b[32mput\n", ".txt", "line 2: the name '\\x1b[32mput'"),
-    ("get\nжди\n".encode("cp1251"), ".txt", "line 2: the name b'"),
+    ("get\nжди\n".encode("cp1251"), ".txt", "line 2: the name '???' is not UTF-8"),
+    ("get\nmétéo".encode("cp1252"), ".txt", "Save the file as UTF-8"),
     ("get_天気\n".encode("shift_jis"), ".txt", "code page"),
     ("météo\n".encode("cp850"), ".txt", "code page"),
     (b"get\nput\n" + "more\n".encode("utf-16-le"), ".txt", "line 3: a zero byte"),
