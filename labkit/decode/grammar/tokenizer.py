@@ -2,17 +2,16 @@
 
 import json
 import os
-import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from labkit.decode.inputs import hub
 from labkit.decode.inputs.quoting import shown
 from labkit.errors import UsageError
 
 MAX_TOKENIZER_BYTES = 256 * 2**20
 _BATCH = 4096  # an Encoding is many times the size of its ids
-_HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?", re.ASCII)
 _USUAL_ENDS = (
     "<|endoftext|>",
     "<|end_of_text|>",
@@ -35,7 +34,7 @@ class Tokenizer:
     def __init__(self, source: str | os.PathLike[str]) -> None:
         import tokenizers
 
-        file, self._beside = _locate(source)
+        self._file = file = _locate(source)
         try:
             if file.stat().st_size > MAX_TOKENIZER_BYTES:
                 raise ValueError(f"it is larger than the limit of {MAX_TOKENIZER_BYTES // 2**20} MiB")
@@ -89,7 +88,8 @@ class Tokenizer:
         return ends or {id for id, text in self.special.items() if text in _USUAL_ENDS}
 
     def _declared(self, filename: str) -> set[int]:
-        if (file := self._beside(filename)) is None:
+        # Under another name it was copied out of its folder, and a config.json beside it is a stranger's.
+        if self._file.name != "tokenizer.json" or not (file := self._file.with_name(filename)).is_file():
             return set()
         try:
             return self._ends_in(json.loads(file.read_bytes()))
@@ -105,32 +105,20 @@ class Tokenizer:
         return {id for id in ids if type(id) is int and 0 <= id < self.vocabulary}
 
 
-def _locate(source: str | os.PathLike[str]) -> tuple[Path, Callable[[str], Path | None]]:
-    """The tokenizer.json, and a way to get the files that belong with it."""
+def _locate(source: str | os.PathLike[str]) -> Path:
     text = os.path.expanduser(source)
     file = Path(text, "tokenizer.json") if os.path.isdir(text) else Path(text)
     if os.path.isfile(file):
-        # Under another name it was copied out of its folder, and a config.json beside it is a stranger's.
-        at_home = file.name == "tokenizer.json"
-        return file, lambda name: file.parent / name if at_home and (file.parent / name).is_file() else None
+        return file
     if os.path.isdir(text):
         raise UsageError(f"The folder {text} has no tokenizer.json.")
-    if not isinstance(source, str) or text.lower().endswith(".json") or not _HUB_NAME.fullmatch(text):
+    if not hub.is_name(source):
         raise UsageError(f"There is no tokenizer file {shown(text, 300)}.")
-
-    from huggingface_hub import hf_hub_download
-
-    def beside(name: str) -> Path | None:
-        try:
-            return Path(hf_hub_download(text, name))
-        except Exception:  # most models lack some; the error's class varies by release and by mirror
-            return None
-
     try:
-        return Path(hf_hub_download(text, "tokenizer.json")), beside
-    except Exception as error:
+        return hub.fetch(text, ["tokenizer.json"], hub.TOKENIZER_FILES) / "tokenizer.json"
+    except hub.NotFetched as cause:
         raise UsageError(
             f'The tokenizer {text!r} is not "bytes", not a file, and could not be fetched from Hugging Face '
-            f"({type(error).__name__}). Check the name, the network and, for a gated model, HF_TOKEN; "
+            f"({cause}). Check the name, the network and, for a gated model, HF_TOKEN; "
             "or give the path of its tokenizer.json."
         ) from None

@@ -1,21 +1,17 @@
 """Where a model's files are: in a local folder, in the Hugging Face cache, or still on the Hub."""
 
 import os
-import queue
-import re
-import threading
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
+from labkit.decode.inputs import hub
 from labkit.decode.inputs.quoting import shown
 from labkit.decode.inputs.text_file import read_object
 from labkit.decode.model.config import read_layout
 from labkit.errors import LabkitError, UsageError
 
-HUB_PATIENCE_S = 10.0
 _CONFIG, _WEIGHTS, _INDEX = "config.json", "model.safetensors", "model.safetensors.index.json"
 _PICKLES = ("pytorch_model.bin", "pytorch_model.bin.index.json")
-_TOKENIZER = ("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "generation_config.json")
-_HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?", re.ASCII)
 
 
 class WeightsUnavailable(LabkitError):
@@ -31,9 +27,27 @@ def model_folder(source: str | os.PathLike[str]) -> Path:
         return Path(text).absolute()
     if os.path.exists(text):
         raise UsageError(f"{text} is a file. Give the folder that holds config.json and the weights.")
-    if not isinstance(source, str) or not _is_hub_name(text):
+    if not hub.is_name(source):
         raise UsageError(f"There is no model folder {shown(text, 300)}.")
-    return _from_cache(text) or _from_hub(text)
+    try:
+        return _from_hub(text)
+    except hub.NotFetched as cause:
+        raise WeightsUnavailable(
+            f"The model {text!r} is not a folder, is not in the Hugging Face cache, and could not be fetched "
+            f"({cause}). Check the name, the network and, for a gated model, HF_TOKEN; or run "
+            f"`hf download {text} --local-dir FOLDER` on a machine that is online, "
+            "and give that folder as the model."
+        ) from None
+
+
+def check_model(source: str | os.PathLike[str]) -> None:
+    """Raises UsageError if config.json rules the model out. Says nothing if that file cannot be had."""
+    folder = Path(os.path.expanduser(source))
+    if not os.path.exists(folder) and hub.is_name(source):
+        with suppress(hub.NotFetched):
+            folder = hub.fetch(os.fspath(source), [_CONFIG])
+    if os.path.isfile(folder / _CONFIG):
+        read_layout(folder / _CONFIG, os.fspath(source))
 
 
 def weight_files(folder: Path) -> list[Path]:
@@ -67,117 +81,24 @@ def _only_pickles(subject: str) -> UsageError:
     )
 
 
-def _is_hub_name(text: str) -> bool:
-    from huggingface_hub.utils import validate_repo_id  # type: ignore[attr-defined, unused-ignore]
-
-    try:
-        validate_repo_id(text)
-    except ValueError:
-        return False
-    return bool(_HUB_NAME.fullmatch(text)) and not text.endswith((".json", ".safetensors", ".bin"))
-
-
-def _from_cache(name: str) -> Path | None:
-    from huggingface_hub import try_to_load_from_cache
-
-    if not isinstance(config := try_to_load_from_cache(name, _CONFIG), str):
-        return None
-    folder = Path(config).parent
-    read_layout(folder / _CONFIG, name)  # another architecture is refused offline too
+def _from_hub(name: str) -> Path:
+    folder = hub.fetch(name, [_CONFIG])
+    read_layout(folder / _CONFIG, name)  # refuse before the large files
     try:
         weight_files(folder)
-    except UsageError:  # a download that was cut short
-        return None
-    # Another program may have fetched the weights alone. They are usable even if the rest cannot be had.
-    if try_to_load_from_cache(name, _TOKENIZER[0]) is None:
-        try:
-            _knock(name, HUB_PATIENCE_S / 5)
-            for file in _TOKENIZER:
-                _download(name, file, folder.name)
-        except Exception:
-            pass
-    return folder
+        weights = []
+    except UsageError:  # never fetched, or cut short
+        weights = _weights_on_hub(name)
+    # In one call, so that a push meanwhile cannot mix two versions.
+    return hub.fetch(name, [_CONFIG, *weights], hub.TOKENIZER_FILES)
 
 
-def _from_hub(name: str) -> Path:
-    from huggingface_hub import hf_hub_download
-
-    try:
-        _knock(name, HUB_PATIENCE_S)
-        folder = Path(hf_hub_download(name, _CONFIG)).parent
-        read_layout(folder / _CONFIG, name)  # refuse before the large files
-        commit = folder.name  # so that a push meanwhile cannot mix two versions
-        for file in _TOKENIZER:
-            _download(name, file, commit)
-        if _download(name, _WEIGHTS, commit):
-            return folder
-        if _download(name, _INDEX, commit):
-            for shard in _shards(folder / _INDEX):
-                hf_hub_download(name, shard, revision=commit)
-            return folder
-        if any(_exists(name, file, commit) for file in _PICKLES):
-            raise _only_pickles(name)
-        raise FileNotFoundError(f"it has no {_WEIGHTS}")
-    except UsageError:
-        raise
-    except Exception as error:  # the class varies by release, by HTTP library and by mirror
-        cause = shown(str(error).strip().partition("\n")[0], 120)
-        raise WeightsUnavailable(
-            f"The model {name!r} is not a folder, is not in the Hugging Face cache, and could not be fetched "
-            f"({type(error).__name__}: {cause}). Check the name, the network and, for a gated model, "
-            f"HF_TOKEN; or run `hf download {name} --local-dir FOLDER` on a machine that is online, "
-            "and give that folder as the model."
-        ) from None
-
-
-def _knock(name: str, patience: float) -> None:
-    """Raises unless the Hub answers in time. A download would go on retrying for minutes."""
-    from huggingface_hub import get_hf_file_metadata, hf_hub_url
-
-    answers: queue.SimpleQueue[object] = queue.SimpleQueue()
-
-    def ask() -> None:
-        try:
-            answers.put(get_hf_file_metadata(hf_hub_url(name, _CONFIG), timeout=patience))
-        except Exception as error:
-            answers.put(error)
-
-    # A socket's timeout leaves out the name lookup, and starts again for each of the host's addresses.
-    threading.Thread(target=ask, daemon=True).start()
-    try:
-        answer = answers.get(timeout=patience)
-    except queue.Empty:
-        raise TimeoutError(f"no answer in {patience:g} s") from None
-    if isinstance(answer, Exception):
-        raise answer
-
-
-def _download(name: str, file: str, commit: str) -> bool:
-    """False if the model has no such file."""
-    from huggingface_hub import hf_hub_download
-
-    try:
-        hf_hub_download(name, file, revision=commit)
-    except Exception as error:
-        if _is_absence(error):
-            return False
-        raise
-    return True
-
-
-def _exists(name: str, file: str, commit: str) -> bool:
-    from huggingface_hub import get_hf_file_metadata, hf_hub_url
-
-    try:
-        get_hf_file_metadata(hf_hub_url(name, file, revision=commit))
-    except Exception as error:
-        if _is_absence(error):
-            return False
-        raise
-    return True
-
-
-def _is_absence(error: Exception) -> bool:
-    # Some mirrors say 403 for a file that they lack, and the client wraps their answers in another error.
-    responses = (getattr(e, "response", None) for e in (error, error.__cause__))
-    return any(getattr(response, "status_code", None) in (403, 404) for response in responses)
+def _weights_on_hub(name: str) -> list[str]:
+    files = hub.listing(name)
+    if _WEIGHTS in files:
+        return [_WEIGHTS]
+    if _INDEX in files:
+        return [_INDEX, *_shards(hub.fetch(name, [_INDEX]) / _INDEX)]
+    if files.intersection(_PICKLES):
+        raise _only_pickles(name)
+    raise hub.NotFetched(FileNotFoundError(f"it has no {_WEIGHTS}"))

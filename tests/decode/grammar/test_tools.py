@@ -6,6 +6,7 @@ import re
 import string
 
 import pytest
+from huggingface_hub import hf_hub_download
 
 from labkit.decode.grammar.fit import as_text, describe
 from labkit.decode.grammar.tools import load_tools
@@ -169,12 +170,18 @@ def test_refusals(load, names, tokenizer, options, message):
         load(names, tokenizer, **options)
 
 
-def test_a_hub_name_brings_its_config_or_says_what_to_check(load, save, monkeypatch):
-    hub = {"tokenizer.json": save("1", spec()), "generation_config.json": save("2", {"eos_token_id": STOP})}
-    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda repo, file: {"our/model": hub}[repo][file])
-    assert load(["a"], "our/model").trie.end_tokens == (STOP,)
-    with pytest.raises(UsageError, match=r"'our/typo' .* could not be fetched"):
-        load(["a"], "our/typo")
+def test_a_hub_name_brings_its_config_or_says_what_to_check(load, save, hub):
+    save("model/tokenizer.json", spec())
+    save("model/generation_config.json", {"eos_token_id": STOP})
+    save("model/model.safetensors", "large")
+    hf_hub_download("lab/tiny", "tokenizer.json")  # as another program leaves the cache
+    for _ in ("completed", "from the cache"):
+        assert "model.safetensors" not in hub.downloads()
+        hub.requests.clear()
+        assert load(["a"], "lab/tiny").trie.end_tokens == (STOP,)
+    assert not hub.requests
+    with pytest.raises(UsageError, match=r"'lab/typo' .* could not be fetched"):
+        load(["a"], "lab/typo")
 
 
 def test_the_description(load):

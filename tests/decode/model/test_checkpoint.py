@@ -1,19 +1,17 @@
 """Loading checkpoints from folders, and from a made-up Hub on this machine."""
 
-import hashlib
 import json
-import threading
 import time
 from dataclasses import replace
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import ml_dtypes
 import numpy as np
 import pytest
-from huggingface_hub import constants
+from huggingface_hub import constants, hf_hub_download
 from safetensors.numpy import save_file
 
 from labkit.decode.model.checkpoint import Config, WeightsUnavailable, load_checkpoint
+from labkit.decode.model.files import check_model
 from labkit.errors import UsageError
 from tests.decode.neox_models import save, stored_tensors, tiny
 
@@ -226,73 +224,21 @@ def test_shards_may_not_leave_the_folder(folder):
             load_checkpoint(folder)
 
 
-class HubHandler(BaseHTTPRequestHandler):
-    def do_HEAD(self):
-        hub, name = self.server, self.path.rpartition("/")[2]
-        if "/resolve/" in self.path:  # the client makes requests of its own too
-            hub.requests.append((self.command, name))
-        hub.awake.wait()
-        found = self.path.startswith("/lab/tiny/") and (hub.folder / name).is_file()
-        data = (hub.folder / name).read_bytes() if found else b""
-        self.send_response(200 if found else hub.absent)
-        if not found and hub.absent == 404:
-            self.send_header("X-Error-Code", "EntryNotFound")
-        self.send_header("X-Repo-Commit", "c0" * 20)
-        self.send_header("ETag", f'"{hashlib.sha256(data).hexdigest()}"')
-        self.send_header("Content-Length", str(len(data)))
-        self.end_headers()
-        if self.command == "GET":
-            self.wfile.write(data)
-
-    do_GET = do_HEAD
-
-    def log_message(self, *args):
-        pass
-
-
-@pytest.fixture
-def hub(folder, tmp_path, monkeypatch):
-    """Serves `folder` as lab/tiny, to a client with an empty cache."""
-    server = ThreadingHTTPServer(("127.0.0.1", 0), HubHandler)
-    server.folder, server.requests, server.absent, server.awake = folder, [], 404, threading.Event()
-    server.awake.set()
-    address = f"http://127.0.0.1:{server.server_port}"
-    for name, value in {
-        "ENDPOINT": address,
-        "HUGGINGFACE_CO_URL_TEMPLATE": address + "/{repo_id}/resolve/{revision}/{filename}",
-        "HF_HUB_CACHE": str(tmp_path / "cache"),
-        "HF_HUB_OFFLINE": False,
-        "HF_HUB_DISABLE_IMPLICIT_TOKEN": True,
-    }.items():
-        monkeypatch.setattr(constants, name, value)
-    threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-    yield server
-    server.awake.set()
-    server.shutdown()
-    server.server_close()
-
-
-def downloads(hub):
-    return {name for method, name in hub.requests if method == "GET"}
-
-
-@pytest.mark.parametrize("absent", [404, 403])
 @pytest.mark.parametrize("sharded", [False, True])
-def test_only_the_needed_files_are_fetched_and_only_once(hub, folder, sharded, absent):
-    hub.absent = absent
+def test_only_the_needed_files_are_fetched_and_only_once(hub, folder, sharded):
     if sharded:
         shard(folder)
     for name in ("tokenizer.json", "tokenizer_config.json"):
         (folder / name).write_text(name)
     needed = {path.name for path in folder.iterdir()}
     (folder / "pytorch_model.bin").write_text("pickle")
-    assert {path.name for path in load_checkpoint("lab/tiny").folder.iterdir()} == downloads(hub) == needed
+    assert {path.name for path in load_checkpoint("lab/tiny").folder.iterdir()} == hub.downloads() == needed
     hub.requests.clear()
     assert_weights(load_checkpoint("lab/tiny"))
     assert not hub.requests
 
 
-def test_a_cached_model_without_a_tokenizer_needs_no_network(hub):
+def test_a_cached_model_without_a_tokenizer_needs_no_network(hub, folder):
     load_checkpoint("lab/tiny")
     hub.requests.clear()
     assert load_checkpoint("lab/tiny").name == "lab/tiny"
@@ -310,7 +256,7 @@ def test_a_partial_cache_is_completed(hub, folder, lost):
 def test_cached_weights_load_when_their_tokenizer_cannot_be_fetched(hub, folder, monkeypatch):
     (folder / "tokenizer.json").write_text("{}")
     (load_checkpoint("lab/tiny").folder / "tokenizer.json").unlink()
-    monkeypatch.setattr("labkit.decode.model.files.HUB_PATIENCE_S", 0.2)
+    monkeypatch.setattr("labkit.decode.inputs.hub.PATIENCE_S", 0.2)
     hub.awake.clear()
     assert_weights(load_checkpoint("lab/tiny"))
 
@@ -320,14 +266,38 @@ def test_another_architecture_is_refused_before_its_weights_are_fetched(hub, fol
     for _ in ("from the Hub", "from the cache"):
         with pytest.raises(UsageError, match=r"lab/tiny.*'llama'"):
             load_checkpoint("lab/tiny")
-    assert downloads(hub) == {"config.json"}
+    assert hub.downloads() == {"config.json"}
+
+
+def test_check_model_gives_the_reason_from_the_config_alone(hub, folder):
+    configure(folder, model_type="llama")
+    for source in (folder, str(folder), "lab/tiny", "lab/tiny"):
+        hub.requests.clear()
+        with pytest.raises(UsageError, match="model_type is 'llama'"):
+            check_model(source)
+    assert not hub.requests
+
+
+def test_check_model_passes_a_good_config_and_one_that_cannot_be_had(hub, folder):
+    for source in (folder, "lab/tiny", "lab/other", folder.parent, folder / "none", folder / "config.json"):
+        check_model(source)
+    assert hub.downloads() == {"config.json"}
+
+
+def test_a_cache_filled_file_by_file_loads_offline(hub, folder, monkeypatch):
+    for name in ("config.json", "model.safetensors"):
+        hf_hub_download("lab/tiny", name)
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    hub.requests.clear()
+    assert_weights(load_checkpoint("lab/tiny"))
+    assert not hub.requests
 
 
 def test_a_pickle_is_refused_without_being_fetched(hub, folder):
     (folder / "model.safetensors").rename(folder / "pytorch_model.bin")
     with pytest.raises(UsageError, match=r"only as pytorch_model\.bin"):
         load_checkpoint("lab/tiny")
-    assert downloads(hub) == {"config.json"}
+    assert hub.downloads() == {"config.json"}
 
 
 @pytest.mark.parametrize("status", [401, 404, 503])
@@ -339,7 +309,7 @@ def test_a_model_that_cannot_be_had_says_how_to_get_it(hub, status):
 
 
 def test_a_silent_hub_is_given_up_on(hub, monkeypatch):
-    monkeypatch.setattr("labkit.decode.model.files.HUB_PATIENCE_S", 0.2)
+    monkeypatch.setattr("labkit.decode.inputs.hub.PATIENCE_S", 0.2)
     hub.awake.clear()
     start = time.monotonic()
     with pytest.raises(WeightsUnavailable):

@@ -1,0 +1,104 @@
+"""Files of a model on the Hugging Face Hub, from its cache wherever that has them."""
+
+import glob
+import queue
+import re
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from labkit.decode.inputs.quoting import shown
+from labkit.errors import LabkitError
+
+PATIENCE_S = 10.0
+#: A tokenizer, and the files that say what was added to it and which tokens end a reply.
+TOKENIZER_FILES = (
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "generation_config.json",
+    "config.json",
+)
+_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?", re.ASCII)
+
+
+class NotFetched(LabkitError):
+    """The message is only the cause. The caller knows the remedy."""
+
+    def __init__(self, error: Exception) -> None:
+        cause = str(error).strip().partition("\n")[0]
+        super().__init__(f"{type(error).__name__}: {shown(cause, 120)}")
+
+
+def is_name(source: object) -> bool:
+    """False for what can only be a mistyped path."""
+    from huggingface_hub.utils import validate_repo_id  # type: ignore[attr-defined, unused-ignore]
+
+    if not isinstance(source, str) or source.lower().endswith((".json", ".safetensors", ".bin")):
+        return False
+    try:
+        validate_repo_id(source)
+    except ValueError:
+        return False
+    return bool(_NAME.fullmatch(source))
+
+
+def fetch(name: str, needed: Sequence[str], optional: Sequence[str] = ()) -> Path:
+    """A folder with all of `needed` and what can be had of `optional`. A cached version is never updated."""
+    from huggingface_hub import try_to_load_from_cache
+
+    cached = {file: try_to_load_from_cache(name, file) for file in (*needed, *optional)}
+    if not all(isinstance(cached[file], str) for file in needed):
+        folder = _download(name, list(cached), None, PATIENCE_S)
+        if lacking := [file for file in needed if not (folder / file).is_file()]:
+            raise NotFetched(FileNotFoundError(f"it has no {lacking[0]}"))
+        return folder
+    folder = Path(str(cached[needed[0]])).parent
+    if None in cached.values():  # another program fetched only some, which are usable without the rest
+        with suppress(NotFetched):
+            _download(name, list(cached), folder.name, PATIENCE_S / 5)
+    return folder
+
+
+def listing(name: str, commit: str | None = None, patience: float | None = None) -> set[str]:
+    """The model's file names. Gives up in seconds, where a download would go on retrying for minutes."""
+    from huggingface_hub import HfApi
+
+    answers: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    patience = patience or PATIENCE_S
+
+    def ask() -> None:
+        try:
+            files = HfApi().model_info(name, revision=commit, timeout=patience).siblings
+            answers.put({file.rfilename for file in files or ()})
+        except Exception as error:  # the class varies by release, by HTTP library and by mirror
+            answers.put(error)
+
+    # A socket's timeout leaves out the name lookup, and starts again for each of the host's addresses.
+    threading.Thread(target=ask, daemon=True).start()
+    try:
+        answer = answers.get(timeout=patience)
+    except queue.Empty:
+        answer = TimeoutError(f"no answer in {patience:g} s")
+    if isinstance(answer, Exception):
+        raise NotFetched(answer)
+    return answer
+
+
+def _download(name: str, files: list[str], commit: str | None, patience: float) -> Path:
+    from huggingface_hub import snapshot_download
+
+    absent = set(files) - listing(name, commit, patience)
+    try:
+        folder = Path(snapshot_download(name, revision=commit, allow_patterns=list(map(glob.escape, files))))
+    except Exception as error:
+        raise NotFetched(error) from None
+    # The cache's own note that a file does not exist. Without it, every load would ask the Hub again.
+    with suppress(OSError):
+        for file in absent:
+            note = folder.parents[1] / ".no_exist" / folder.name / file
+            note.parent.mkdir(parents=True, exist_ok=True)
+            note.touch()
+    return folder

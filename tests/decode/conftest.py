@@ -1,0 +1,70 @@
+"""A made-up Hugging Face Hub on this machine."""
+
+import hashlib
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+from huggingface_hub import constants
+
+COMMIT = "c0" * 20
+
+
+class HubHandler(BaseHTTPRequestHandler):
+    def do_HEAD(self):
+        hub, path = self.server, self.path.partition("?")[0]
+        if "/lab/" in path:  # the client makes requests of its own too
+            hub.requests.append((self.command, path))
+        hub.awake.wait()
+        data = self.content(path) if "/lab/tiny" in path else None
+        self.send_response(hub.absent if data is None else 200)
+        data = data or b""
+        self.send_header("X-Repo-Commit", COMMIT)
+        self.send_header("ETag", f'"{hashlib.sha256(data).hexdigest()}"')
+        self.send_header("Content-Length", str(len(data)))
+        self.end_headers()
+        if self.command == "GET":
+            self.wfile.write(data)
+
+    do_GET = do_HEAD
+
+    def content(self, path):
+        files = {file.name: file.read_bytes() for file in self.server.folder.iterdir()}
+        if "/resolve/" in path:
+            return files.get(path.rpartition("/")[2])
+        tree = [{"type": "file", "path": name, "size": len(files[name]), "oid": name} for name in files]
+        model = {"id": "lab/tiny", "sha": COMMIT, "siblings": [{"rfilename": name} for name in files]}
+        return json.dumps(tree if "/tree/" in path else model).encode()
+
+    def log_message(self, *args):
+        pass
+
+
+class Hub(ThreadingHTTPServer):
+    def downloads(self):
+        fetched = [path for method, path in self.requests if method == "GET" and "/resolve/" in path]
+        return {path.rpartition("/")[2] for path in fetched}
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    """Serves the folder `model` as lab/tiny, to a client with an empty cache."""
+    (folder := tmp_path / "model").mkdir(exist_ok=True)
+    server = Hub(("127.0.0.1", 0), HubHandler)
+    server.folder, server.requests, server.absent, server.awake = folder, [], 404, threading.Event()
+    server.awake.set()
+    address = f"http://127.0.0.1:{server.server_port}"
+    for name, value in {
+        "ENDPOINT": address,
+        "HUGGINGFACE_CO_URL_TEMPLATE": address + "/{repo_id}/resolve/{revision}/{filename}",
+        "HF_HUB_CACHE": str(tmp_path / "cache"),
+        "HF_HUB_OFFLINE": False,
+        "HF_HUB_DISABLE_IMPLICIT_TOKEN": True,
+    }.items():
+        monkeypatch.setattr(constants, name, value)
+    threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+    yield server
+    server.awake.set()
+    server.shutdown()
+    server.server_close()
