@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from labkit.decode.inputs.quoting import shown
-from labkit.decode.model.config import Config, Layout, read_layout
+from labkit.decode.model.config import Config, ModelSpec, read_spec, with_generation_ends
 from labkit.decode.model.files import WeightsUnavailable, model_folder, weight_files
 from labkit.errors import UsageError
 
@@ -32,8 +32,9 @@ class Checkpoint:
 def load_checkpoint(source: str | os.PathLike[str] = DEFAULT_MODEL) -> Checkpoint:
     """From a name on Hugging Face or a local folder. A cached model is not checked for updates."""
     folder, name = model_folder(source), os.fspath(source)
-    layout = read_layout(folder / "config.json", name)
-    return Checkpoint(name, layout.config, _read_weights(weight_files(folder), layout, name), folder)
+    spec = read_spec(folder / "config.json", name)
+    config = with_generation_ends(spec.config, folder / "generation_config.json")
+    return Checkpoint(name, config, _read_weights(weight_files(folder), spec, name), folder)
 
 
 def tensor_shapes(config: Config) -> dict[str, tuple[int, ...]]:
@@ -54,7 +55,7 @@ def tensor_shapes(config: Config) -> dict[str, tuple[int, ...]]:
     return shapes
 
 
-def _read_weights(paths: list[Path], layout: Layout, model: str) -> dict[str, NDArray[np.float16]]:
+def _read_weights(paths: list[Path], spec: ModelSpec, model: str) -> dict[str, NDArray[np.float16]]:
     with ExitStack() as stack:
         stored: dict[str, tuple[Any, str]] = {}
         for path in paths:
@@ -64,14 +65,14 @@ def _read_weights(paths: list[Path], layout: Layout, model: str) -> dict[str, ND
                 if name in stored:
                     raise UsageError(f"{model}: the tensor {shown(name)} is stored twice.")
                 stored[name] = file, key
-        if layout.tied:  # either name may be the one that was kept
+        if spec.tied:  # either name may be the one that was kept
             for name, twin in (_EMBEDDINGS, _EMBEDDINGS[::-1]):
                 if twin in stored:
                     stored.setdefault(name, stored[twin])
 
         weights = {}
-        for name, shape in tensor_shapes(layout.config).items():
-            if not layout.attention_bias and name.endswith(_ATTENTION_BIASES):
+        for name, shape in tensor_shapes(spec.config).items():
+            if not spec.attention_bias and name.endswith(_ATTENTION_BIASES):
                 weights[name] = np.zeros(shape, np.float16)
             elif name in stored:
                 weights[name] = _tensor(*stored[name], shape, f"{model}: the tensor {name}")

@@ -1,6 +1,6 @@
 """The config.json of a GPT-NeoX model, and the variants of that architecture that are refused."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -48,7 +48,7 @@ class Config:
 
 
 @dataclass(frozen=True)
-class Layout:
+class ModelSpec:
     """A config, and which of its tensors the files leave out."""
 
     config: Config
@@ -56,13 +56,22 @@ class Layout:
     tied: bool
 
 
-def read_layout(path: Path, name: str) -> Layout:
+def read_spec(path: Path, name: str) -> ModelSpec:
     spec = _DEFAULTS | read_object(path)
     try:
         _refuse_variants(spec)
-        return Layout(_config(spec), _flag(spec, "attention_bias"), _flag(spec, "tie_word_embeddings"))
+        return ModelSpec(_config(spec), _flag(spec, "attention_bias"), _flag(spec, "tie_word_embeddings"))
     except UsageError as error:
         raise UsageError(f"{name}, config.json: {error}") from None
+
+
+def with_generation_ends(config: Config, path: Path) -> Config:
+    """A chat model lists its end tokens in generation_config.json, which wins as it does in transformers."""
+    listed = read_object(path).get("eos_token_id") if path.is_file() else None
+    try:
+        return replace(config, end_tokens=_end_tokens(listed, config.vocabulary) or config.end_tokens)
+    except UsageError as error:
+        raise UsageError(f"{path}: {error}") from None
 
 
 def _refuse_variants(spec: dict[str, Any]) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 from labkit.decode.inputs import hub
 from labkit.decode.inputs.quoting import shown
 from labkit.decode.inputs.text_file import read_object
-from labkit.decode.model.config import read_layout
+from labkit.decode.model.config import read_spec
 from labkit.errors import LabkitError, UsageError
 
 _CONFIG, _WEIGHTS, _INDEX = "config.json", "model.safetensors", "model.safetensors.index.json"
@@ -47,7 +47,7 @@ def check_model(source: str | os.PathLike[str]) -> None:
         with suppress(hub.NotFetched):
             folder = hub.fetch(os.fspath(source), [_CONFIG])
     if os.path.isfile(folder / _CONFIG):
-        read_layout(folder / _CONFIG, os.fspath(source))
+        read_spec(folder / _CONFIG, os.fspath(source))
 
 
 def weight_files(folder: Path) -> list[Path]:
@@ -83,7 +83,7 @@ def _only_pickles(subject: str) -> UsageError:
 
 def _from_hub(name: str) -> Path:
     folder = hub.fetch(name, [_CONFIG])
-    read_layout(folder / _CONFIG, name)  # refuse before the large files
+    read_spec(folder / _CONFIG, name)  # refuse before the large files
     try:
         weight_files(folder)
         weights = []

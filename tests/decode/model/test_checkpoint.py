@@ -107,6 +107,15 @@ def test_config_forms(folder, changes, expected):
     assert load_checkpoint(folder).config == replace(MODEL.config, **expected)
 
 
+def test_the_generation_config_has_the_last_word_on_end_tokens(folder):
+    for listed, ends in [([0, 9], (0, 9)), (5, (5,)), (None, (0,))]:
+        (folder / "generation_config.json").write_text(json.dumps({"eos_token_id": listed}))
+        assert load_checkpoint(folder).config.end_tokens == ends
+    (folder / "generation_config.json").write_text('{"eos_token_id": 320}')
+    with pytest.raises(UsageError, match=r"generation_config\.json: eos_token_id is 320"):
+        load_checkpoint(folder)
+
+
 def test_missing_keys_take_the_defaults_of_transformers(folder):
     keys = ["max_position_embeddings", "rotary_pct", "rotary_emb_base", "layer_norm_eps", "eos_token_id"]
     configure(folder, without=keys)
