@@ -34,7 +34,7 @@ class Trie:
     @classmethod
     def build(cls, names: Iterable[Sequence[int]], end_tokens: Iterable[int], vocabulary: int) -> "Trie":
         """From each name's token ids. Duplicates collapse, and a prefix of another name stays reachable."""
-        ends = tuple(sorted(set(map(operator.index, end_tokens))))
+        ends = checked_ends(end_tokens, vocabulary, fewest=1)
         ordered = sorted(set(_checked(names, ends, vocabulary)))
         if not ordered:
             raise UsageError("A trie needs at least one name.")
@@ -115,15 +115,21 @@ class Trie:
         return node
 
 
+def checked_ends(end_tokens: Iterable[int], vocabulary: int, *, fewest: int) -> tuple[int, ...]:
+    """Distinct and in order. Refuses a vocabulary or end tokens that the kernels have no room for."""
+    ends = tuple(sorted(set(map(operator.index, end_tokens))))
+    if not 0 < vocabulary < 2**31:
+        raise UsageError(f"A vocabulary has 1 to {2**31 - 1:,} tokens, not {vocabulary}.")
+    if not fewest <= len(ends) <= MAX_END_TOKENS:
+        raise UsageError(f"There can be {fewest} to {MAX_END_TOKENS} end tokens, not {len(ends)}.")
+    if not all(0 <= end < vocabulary for end in ends):
+        raise UsageError(f"The end tokens {list(ends)} are not all within 0 to {vocabulary - 1}.")
+    return ends
+
+
 def _checked(
     names: Iterable[Sequence[int]], ends: tuple[int, ...], vocabulary: int
 ) -> Iterable[tuple[int, ...]]:
-    if not 0 < vocabulary < 2**31:
-        raise UsageError(f"A vocabulary has 1 to {2**31 - 1:,} tokens, not {vocabulary}.")
-    if not 0 < len(ends) <= MAX_END_TOKENS:
-        raise UsageError(f"A trie takes 1 to {MAX_END_TOKENS} end tokens, not {len(ends)}.")
-    if ends[0] < 0 or ends[-1] >= vocabulary:
-        raise UsageError(f"The end tokens {list(ends)} are not all within 0 to {vocabulary - 1}.")
     end_set = set(ends)
     for number, ids in enumerate(names, 1):
         try:

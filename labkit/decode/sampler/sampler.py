@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from labkit.decode.grammar.trie import CONSTANT_BYTES, MAX_END_TOKENS, Trie
+from labkit.decode.grammar.trie import CONSTANT_BYTES, Trie, checked_ends
 from labkit.decode.sampler.tensors import Matrix, as_matrix
 from labkit.errors import UsageError
 from labkit.gpu import DeviceArray, Gpu, Launch, Source, cu
@@ -46,16 +46,11 @@ class Sampler:
         pad_token: int = -1,
         trie_memory: Literal["global", "constant"] = "global",
     ) -> None:
-        ends = sorted(set(map(int, end_tokens)))
-        if (trie is None) == (vocabulary is None) or (trie and ends):
+        given = list(map(int, end_tokens))
+        if (trie is None) == (vocabulary is None) or (trie and given):
             raise UsageError("Pass either a trie, or a vocabulary with any end tokens.")
         self.vocabulary = trie.vocabulary if trie else int(vocabulary or 0)
-        if not 0 < self.vocabulary < 2**31:
-            raise UsageError(f"A vocabulary has 1 to {2**31 - 1:,} tokens, not {vocabulary}.")
-        if len(ends) > MAX_END_TOKENS or not all(0 <= end < self.vocabulary for end in ends):
-            raise UsageError(
-                f"Up to {MAX_END_TOKENS} end tokens, from 0 to {self.vocabulary - 1}; not {ends}."
-            )
+        ends = list(checked_ends(given, self.vocabulary, fewest=0))
         if not 1 <= batch <= MAX_BATCH:
             raise UsageError(f"A batch has 1 to {MAX_BATCH} rows, not {batch}.")
         if not 0 <= temperature <= 1e30:
