@@ -1,4 +1,4 @@
-"""The coherence gate passes a faithful decoder, and each check catches a fault planted for it."""
+"""The coherence check passes a faithful decoder, and each check catches a fault planted for it."""
 
 from functools import cache, partial
 from typing import NamedTuple
@@ -10,7 +10,7 @@ import tokenizers
 from labkit.decode.grammar.tokenizer import Tokenizer
 from labkit.decode.grammar.trie import FINISHED, Trie
 from labkit.decode.model import neox
-from labkit.decode.verify import coherence
+from labkit.decode.verify import coherence, trials
 from labkit.decode.verify.prompts import real_prompts
 from labkit.errors import UsageError
 from tests.decode.neox_models import tiny
@@ -105,7 +105,7 @@ class OtherTrie(Honest):
 
 def judge(decoders, **changes):
     given = {"reference": reference, "prompts": PROMPTS, "trie": TRIE, "names": NAMES, "bound": BOUND}
-    table = coherence.gate(decoders, **given | {"new_tokens": NEW_TOKENS} | changes)
+    table = coherence.check_coherence(decoders, **given | {"new_tokens": NEW_TOKENS} | changes)
     return table.set_index(["decoder", "check"])
 
 
@@ -169,7 +169,7 @@ def test_a_check_with_no_cases_fails():
 def test_a_long_context_is_judged_the_same_in_pieces(monkeypatch):
     decoders = {"stuck": Stuck(), "window": Windowed(16)}
     whole = judge(decoders)
-    monkeypatch.setattr(coherence, "_WINDOW", 5)
+    monkeypatch.setattr(trials, "_WINDOW", 5)
     np.testing.assert_allclose(judge(decoders), whole, atol=1e-4)
 
 
@@ -189,9 +189,13 @@ def test_a_name_longer_than_a_free_reply_still_fits_the_context():
 @pytest.mark.parametrize(
     "changes", [{"prompts": []}, {"prompts": [()]}, {"names": []}, {"bound": np.nan}, {"new_tokens": 0}]
 )
-def test_the_gate_refuses_what_it_cannot_judge(changes):
+def test_what_cannot_be_judged_is_refused(changes):
     with pytest.raises(UsageError):
         judge({"it": Honest()}, **changes)
+
+
+def test_copied_notebooks_find_the_check_under_its_earlier_name():
+    assert coherence.gate is coherence.check_coherence
 
 
 @pytest.fixture(scope="module")
