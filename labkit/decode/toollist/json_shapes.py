@@ -1,193 +1,256 @@
-"""Where the names are in JSON: tool objects, the requests and replies around them, and plain lists."""
+"""Where the tools are in JSON.
+
+One rule finds them: a tool list is the value of a key such as "tools", at any depth outside schemas and
+the bodies of messages. Each entry of such a list gives a name, a warning or a refusal.
+"""
 
 import json
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any
 
-import numpy as np
-
 from labkit.decode.inputs.quoting import shown
-from labkit.decode.inputs.text_file import line_at
+from labkit.decode.toollist.json_text import MAX_DEPTH, documents
 from labkit.errors import UsageError
 
-MAX_DEPTH = 100
-MAX_CONTAINERS = 4_000_000
-_LISTS = ("tools", "functions", "functionDeclarations", "function_declarations", "names")
+Entries = Iterator[tuple[str, Any]]
+Object = dict[str, Any]
+
+_GEMINI_LISTS = ("functionDeclarations", "function_declarations")
+# An object with one of these is a group of tools, even if it has a name.
+_OWN_LISTS = ("tools", "functions", *_GEMINI_LISTS, "names")
+_LIST_KEY = re.compile(
+    r"(allowed|available)?(tools|functions?)|(tool|function)(declarations|definitions|names)"
+)
+# Here "tools" is a parameter, an argument, a capability or a choice among the tools.
+_NOT_SEARCHED = {"properties", "$defs", "arguments", "content", "parts", "capabilities", "tool_choice"}
+_NOT_SEARCHED |= {"structuredContent", "functionCallingConfig"}
 _WRAPPERS = ("result", "body", "request", "response", "params", "toolConfig", "data", "value")
+_ROWS = ("result", "data", "value")
 _DEFINITIONS = ("function", "custom", "toolSpec")
+_SCHEMAS = ("parameters", "input_schema", "inputSchema")
 _NAMES = ("name", "Name")
 _MESSAGES = ("jsonrpc", "messages", "model", "choices")
-_CURSORS = ("nextCursor", "next_cursor")
-_READ = frozenset((*_LISTS, *_WRAPPERS, *_DEFINITIONS, *_NAMES, *_MESSAGES, *_CURSORS))
-_READ |= {"type", "error", "message"}
+_READ = {*_OWN_LISTS, *_WRAPPERS, *_DEFINITIONS, *_NAMES, *_MESSAGES, "type", "error", "message"}
+_READ |= {"nextCursor", "next_cursor", "server_label", "openapi", "swagger"}
+_ENCODED = re.compile(r"""\s*(\{\s*["']|\[\s*[\]{"'])""")
 _TWICE = object()
-_BETWEEN = re.compile(r"[\s\ufeff\x1e]*")
-_NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}\n'))
-_FENCE = re.compile(r"\A(\s*)```\w*(\n.*)```\s*\Z", re.DOTALL)
-_EVENT_STREAM = re.compile(r"\s*(?:(?:event|id|retry)?:.*\n+)*+data: ?[\[{]")
-_EVENT_FIELDS = re.compile(r"^(?:(?:event|id|retry)?:.*|data:)", re.MULTILINE)
+_UNREAD: Object = {}
+
+OPENAPI = "this is an OpenAPI description, not a tool list. List its operationId values, one a line."
 
 
-def unwrapped(text: str) -> str:
-    """Without a Markdown fence, or the event stream that MCP over HTTP replies in. Lines keep their place."""
-    if fenced := _FENCE.match(text):
-        return fenced[1] + fenced[2]
-    return _EVENT_FIELDS.sub("", text) if _EVENT_STREAM.match(text) else text
-
-
-def json_entries(text: str, warnings: list[str], *, json_lines: bool) -> Iterator[tuple[str, Any]]:
+def json_entries(text: str, warnings: list[str], *, json_lines: bool) -> Entries:
     """Each name or list of ids with its place, from one JSON value or several in a row."""
-    _check_nesting(text)
     walk = _Walk()
-    for line, value, alone in _documents(text):
+    for line, value, alone in documents(text, _pruned):
         place = "$" if alone else f"line {line}, $"
-        if isinstance(value, list) and not _is_ids(value) and (value or alone):
-            yield from walk.items(value, place)
-        elif isinstance(value, list) and alone and not json_lines:
+        if isinstance(value, list) and _is_ids(value) and alone and not json_lines:
             raise UsageError("a flat list of numbers. Give each name its own list of ids: [[1, 2], [3]].")
-        else:
-            yield from walk.entry(value, place)
-    if walk.nameless:
-        warnings.append(f"Left out built-in tools that have no name: {shown(list(walk.nameless), 200)}.")
-    if walk.cursor:
-        warnings.append(
-            f"This MCP reply has a further page (nextCursor is {shown(walk.cursor)}), so the list is "
-            "incomplete. Append the other pages' replies to the file."
-        )
-
-
-def _check_nesting(text: str) -> None:
-    """Before parsing, which would overflow the stack or fill memory first."""
-    data = text.encode("utf-8", "replace").replace(b"\\\\", b"").replace(b'\\"', b"")
-    marks = data.translate(None, _NOT_STRUCTURE)
-    depth = containers = quoted = 0
-    for start in range(0, len(marks), 2**20):
-        chunk = np.frombuffer(marks[start : start + 2**20], np.uint8)
-        inside = (quoted + np.cumsum(chunk == ord('"'))) & 1
-        opens, closes = (np.isin(chunk, list(pair)) & (inside == 0) for pair in (b"[{", b"]}"))
-        depths = depth + np.cumsum(opens.astype(np.int8) - closes)
-        if depths.max() > MAX_DEPTH:
-            line = marks.count(b"\n", 0, start + int(np.argmax(depths > MAX_DEPTH))) + 1
-            raise UsageError(f"line {line}: the JSON is nested deeper than the limit of {MAX_DEPTH} levels.")
-        depth, quoted, containers = int(depths[-1]), int(inside[-1]), containers + int(opens.sum())
-        if containers > MAX_CONTAINERS:
-            raise UsageError(f"the JSON has more than the limit of {MAX_CONTAINERS:,} lists and objects.")
-
-
-def _pruned(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """Schemas are most of a tool list: dropping them while parsing keeps memory near the file's size."""
-    kept: dict[str, Any] = {}
-    for key, value in pairs:
-        if key in _READ:
-            kept[key] = _TWICE if key in kept and kept[key] != value else value
-    return kept
-
-
-def _documents(text: str) -> Iterator[tuple[int, Any, bool]]:
-    """Each value with its line, and whether it is the file's only one."""
-
-    def skip(offset: int) -> int:
-        return gap.end() if (gap := _BETWEEN.match(text, offset)) else offset
-
-    decoder = json.JSONDecoder(object_pairs_hook=_pruned)
-    first = start = skip(0)
-    line = line_at(text, start)
-    while start < len(text):
         try:
-            value, end = decoder.raw_decode(text, start)
-        except json.JSONDecodeError as error:
-            near = text[error.pos : error.pos + 20].partition("\n")[0]
-            raise UsageError(
-                f"line {error.lineno}, column {error.colno}: not valid JSON: {error.msg.removesuffix(' at')}"
-                f"{_likely_cause(text, error.pos)}" + (f", at {shown(near)}." if near else ".")
-            ) from None
-        except ValueError:
-            raise UsageError(
-                f"line {line}: the JSON that starts here has a number too long to read."
-            ) from None
-        except RecursionError:
-            raise UsageError(f"line {line}: the JSON is nested deeper than {MAX_DEPTH} levels.") from None
-        end = skip(end)
-        yield line, value, start == first and end == len(text)
-        line, start = line + text.count("\n", start, end), end
+            if isinstance(value, list) and not _is_ids(value) and (value or alone):
+                yield from walk.items(value, place, None)
+            else:
+                yield from walk.entry(value, place, None)
+        except RecursionError:  # JSON in a string in JSON, over and over
+            raise UsageError(f"{place}: the JSON is nested deeper than {MAX_DEPTH} levels.") from None
+    warnings += walk.warnings()
 
 
-def _likely_cause(text: str, offset: int) -> str:
-    rest = text[offset:].lstrip()
-    if not rest:
-        return " (the file is cut short)"
-    if rest.startswith(("//", "/*", "#")):
-        return " (JSON has no comments)"
-    if rest[0] in "'\u2018\u2019\u201c\u201d":
-        return " (JSON needs straight double quotes)"
-    if rest[0] in "]}" and text[:offset].rstrip().endswith(","):
-        return " (remove the comma before it)"
-    return ""
+@lru_cache(maxsize=1024)
+def _lists_tools(key: str) -> bool:
+    return bool(_LIST_KEY.fullmatch(re.sub("[_ -]", "", key).lower()))
+
+
+@lru_cache(maxsize=1024)
+def _may_list_tools(key: str) -> bool:
+    """Also keys such as "disabled_tools", whose lists are not used but must be mentioned."""
+    return key.lower().endswith(("tools", "functions")) or _lists_tools(key)
+
+
+def _leads_to_tools(value: Any) -> bool:
+    if isinstance(value, dict):
+        return any(_may_list_tools(key) or _leads_to_tools(inner) for key, inner in value.items())
+    return isinstance(value, list) and any(map(_leads_to_tools, value))
+
+
+def _pruned(pairs: list[tuple[str, Any]]) -> Object:
+    """Schemas are most of a tool list: dropping them while parsing keeps memory near the file's size."""
+    kept: Object = {}
+    for key, value in pairs:
+        if key in _NOT_SEARCHED:
+            continue
+        if key in _READ or _may_list_tools(key) or _leads_to_tools(value):
+            kept[key] = _TWICE if key in kept and kept[key] != value else value
+        elif isinstance(value, dict):
+            kept.setdefault(key, _UNREAD)  # the key alone may be a built-in tool
+    return kept
 
 
 def _is_ids(value: list[Any]) -> bool:
     return bool(value) and isinstance(value[0], int | float)
 
 
-def _holds_tools(value: Any) -> bool:
-    """The "name" in the parameters of a `tools/call` request must not count as a definition."""
-    return isinstance(value, dict) and (
-        any(key in value for key in _LISTS) or any(_holds_tools(value.get(key)) for key in _WRAPPERS)
-    )
+def _first(value: Object, keys: tuple[str, ...], kind: Any = object) -> str:
+    return next((key for key in keys if key in value and isinstance(value[key], kind)), "")
+
+
+def _is_tool(value: Any) -> bool:
+    return isinstance(value, dict) and bool(_first(value, _NAMES) or _first(value, _DEFINITIONS, dict))
+
+
+def _is_list(key: str, value: Any) -> bool:
+    if isinstance(value, dict):  # PowerShell writes a list of one as the bare object
+        return key in _OWN_LISTS and (_is_tool(value) or bool(_first(value, _OWN_LISTS, list)))
+    return isinstance(value, list) or (isinstance(value, str) and bool(_ENCODED.match(value)))
+
+
+def _built_in_keys(value: Object) -> list[str]:
+    """Gemini and Bedrock write a built-in as a key, alone or beside a list: {"googleSearch": {}}."""
+    return [key for key in value if value[key] is _UNREAD and key not in _SCHEMAS]
+
+
+def _check_keys(value: Object, place: str) -> None:
+    for key in value:
+        if value[key] is _TWICE:
+            raise UsageError(
+                f"{place}: the key {json.dumps(key[:60])} is given twice, with different values."
+            )
+
+
+def _step(place: str, key: str) -> str:
+    return f"{place}.{key}" if key.isidentifier() and len(key) < 60 else f"{place}[{shown(key)}]"
 
 
 class _Walk:
-    """Follows known keys only: a search for "name" would also find parameters, authors and past calls."""
+    """`group` is the name of what holds the list being read: "" if it has none, None outside any list."""
 
     def __init__(self) -> None:
-        self.nameless: dict[str, None] = {}
+        self.built_in: dict[str, None] = {}
+        self.unused: list[str] = []
+        self.groups: dict[str, str] = {}
+        self.merged: dict[str, str] = {}
         self.cursor: object = None
 
-    def items(self, values: list[Any], place: str) -> Iterator[tuple[str, Any]]:
-        for index, value in enumerate(values):
-            yield from self.entry(value, f"{place}[{index}]")
-
-    def entry(self, value: Any, place: str) -> Iterator[tuple[str, Any]]:
-        if isinstance(value, dict):
-            yield from self._object(value, place)
-        elif isinstance(value, list) and value and isinstance(value[0], dict):
-            yield from self.items(value, place)  # pages, as `jq --slurp` joins them
-        elif isinstance(value, str) and value.startswith(("@{", '{"', "[{", '["', "System.Collections.")):
-            raise UsageError(
-                f"{place}: {shown(value)} is an object written as a string. Encode the JSON once only, "
-                "and in PowerShell use ConvertTo-Json -Depth 100."
+    def warnings(self) -> Iterator[str]:
+        if self.built_in:
+            yield f"Left out built-in entries that have no name: {shown(list(self.built_in), 200)}."
+        if self.unused:
+            yield (
+                f"Left out {len(self.unused):,} value(s) that may list tools, first {self.unused[0]}. "
+                'To use one, give it as a list under "tools".'
             )
-        elif isinstance(value, str | list):
-            yield place, value
-        else:
-            raise UsageError(f"{place}: {json.dumps(value)[:60]} is not a tool, a name or a list of ids.")
+        if self.merged:
+            name, other = next(iter(self.merged.items()))
+            first, second = (shown(group) if group else "no group" for group in (self.groups[name], other))
+            yield (
+                f"Merged {len(self.merged):,} name(s) that different groups share, first {shown(name)} in "
+                f"{first} and {second}. To keep them apart, list each as the model must write it."
+            )
+        if self.cursor:
+            yield (
+                f"This MCP reply has a further page (nextCursor is {shown(self.cursor)}), so the list is "
+                "incomplete. Append the other pages' replies to the file."
+            )
 
-    def _object(self, value: dict[str, Any], place: str) -> Iterator[tuple[str, Any]]:
-        for key in value:
-            if value[key] is _TWICE:
-                raise UsageError(f'{place}: the key "{key}" is given twice, with different values.')
-        if lists := [key for key in _LISTS if isinstance(value.get(key), list | dict)]:
-            self.cursor = value.get("nextCursor") or value.get("next_cursor")  # the last page decides
-            for key in lists:
-                inner = value[key]  # PowerShell writes a list of one as the bare object
-                yield from (self.items if isinstance(inner, list) else self.entry)(inner, f"{place}.{key}")
-        elif key := next((key for key in _DEFINITIONS if isinstance(value.get(key), dict)), ""):
-            yield from self._object(value[key], f"{place}.{key}")
-        elif key := next((key for key in _NAMES if key in value), ""):
-            if not isinstance(value[key], str):
-                raise UsageError(f"{place}.{key}: the name is not a string.")
-            yield f"{place}.{key}", value[key]
-        elif error := value.get("error"):
+    def items(self, values: Any, place: str, group: str | None) -> Entries:
+        if not isinstance(values, list):
+            yield from self.entry(values, place, group)
+            return
+        for index, value in enumerate(values):
+            yield from self.entry(value, f"{place}[{index}]", group)
+
+    def entry(self, value: Any, place: str, group: str | None) -> Entries:
+        if isinstance(value, dict):
+            yield from self._object(value, place, group)
+        elif isinstance(value, list) and value and isinstance(value[0], dict):
+            yield from self.items(value, place, group)  # pages, as `jq --slurp` joins them
+        elif isinstance(value, list):
+            yield place, value
+        elif not isinstance(value, str):
+            raise UsageError(f"{place}: {json.dumps(value)[:60]} is not a tool, a name or a list of ids.")
+        elif value.startswith(("@{", "System.Collections.")):
+            raise UsageError(
+                f"{place}: {shown(value)} is an object that PowerShell cut short. "
+                "Use ConvertTo-Json -Depth 100."
+            )
+        elif _ENCODED.match(value):  # data sets store tools as a string, since their schemas differ
+            try:
+                inner = [document for _, document, _ in documents(value, _pruned)]
+            except UsageError as error:
+                raise UsageError(f"{place}: in the JSON written as a string here, {error}") from None
+            for document in inner:
+                yield from self.items(document, place, group)
+        else:
+            yield self._name(value, place, group)
+
+    def _name(self, name: str, place: str, group: str | None) -> tuple[str, str]:
+        if self.groups.setdefault(name, group or "") != (group or ""):
+            self.merged.setdefault(name, group or "")
+        return place, name
+
+    def _object(self, value: Object, place: str, group: str | None) -> Entries:
+        _check_keys(value, place)
+        if _first(value, ("openapi", "swagger"), str) and group is None:
+            raise UsageError(OPENAPI)
+        is_group = any(_is_list(key, value[key]) for key in _OWN_LISTS if key in value)
+        if not is_group and _is_tool(value):
+            yield from self._tool(value, place, group)
+            return
+        if not is_group and (error := value.get("error")):
             message = error.get("message") if isinstance(error, dict) else error
             raise UsageError(f"{place}: this is an error reply, not a tool list: {shown(message, 200)}.")
-        elif key := next((key for key in _WRAPPERS if _holds_tools(value.get(key))), ""):
-            yield from self._object(value[key], f"{place}.{key}")
-        elif key := next((key for key in ("result", "data", "value") if type(value.get(key)) is list), ""):
-            yield from self.items(value[key], f"{place}.{key}")
-        elif any(key in value for key in _MESSAGES):
-            return  # a log also holds messages that list no tools
-        elif isinstance(kind := value.get("type"), str) and kind not in _DEFINITIONS and place != "$":
-            self.nameless[kind] = None
+        rows = "" if is_group else _first(value, _ROWS, list)
+        lists = list(self._lists({key: value[key] for key in value if key != rows}, place, group or ""))
+        for values, inner, label, holder in lists:
+            yield from self.items(values, inner, label)
+            self.cursor = holder.get("nextCursor") or holder.get("next_cursor")  # the last page decides
+        kind, keys = value.get("type"), _built_in_keys(value)
+        alone = bool(keys) and len(keys) == len(value) and place.endswith("]")
+        if alone or _first(value, _GEMINI_LISTS):
+            self.built_in |= dict.fromkeys(keys)
+        if lists or alone:
+            return
+        if rows:
+            yield from self.items(value[rows], f"{place}.{rows}", group)
+        elif group is None and (_first(value, _MESSAGES) or (not kind and any(map(_may_list_tools, value)))):
+            return  # a log also holds messages that offer no tools
+        elif isinstance(kind, str) and kind not in _DEFINITIONS and place != "$":
+            self.built_in[kind] = None
         else:
             raise UsageError(f'{place}: this object has neither a "name" nor a "tools" list.')
+
+    def _tool(self, value: Object, place: str, group: str | None) -> Entries:
+        if key := _first(value, _DEFINITIONS, dict):
+            yield from self._object(value[key], f"{place}.{key}", group or "")
+            return
+        if not isinstance(value[key := _first(value, _NAMES)], str):
+            raise UsageError(f"{place}.{key}: the name is not a string.")
+        if _leads_to_tools(value):
+            self.unused += [inner for _, inner, _, _ in list(self._lists(value, place, ""))]
+        yield self._name(value[key], f"{place}.{key}", group)
+
+    def _lists(
+        self, value: Any, place: str, group: str, outer: bool = True
+    ) -> Iterator[tuple[Any, str, str, Object]]:
+        """Each tool list within `value`, with its place, its group and the object that holds it."""
+        if isinstance(value, list):
+            if any(_is_tool(item) and _first(item, _SCHEMAS, dict) for item in value):
+                yield value, place, group, {}  # under a key that we do not know
+                return
+            for index, item in enumerate(value):
+                yield from self._lists(item, f"{place}[{index}]", group, False)
+        elif isinstance(value, dict):
+            _check_keys(value, place)
+            group = value.get(_first(value, ("server_label", *_NAMES), str), group)
+            for key, inner in value.items():
+                # Deeper down, "names" is as likely to list people or columns.
+                if (_lists_tools(key) or (outer and key == "names")) and _is_list(key, inner):
+                    yield inner, _step(place, key), group, value
+                    continue
+                found = list(self._lists(inner, _step(place, key), group, outer and key in _WRAPPERS))
+                plural = _may_list_tools(key) and key.endswith("s")
+                if plural and not found and inner and isinstance(inner, str | list | dict):
+                    self.unused.append(_step(place, key))
+                yield from found

@@ -10,7 +10,8 @@ from typing import Any
 
 from labkit.decode.inputs.quoting import shown
 from labkit.decode.inputs.text_file import read_text
-from labkit.decode.toollist.json_shapes import json_entries, unwrapped
+from labkit.decode.toollist.json_shapes import OPENAPI, json_entries
+from labkit.decode.toollist.json_text import unwrapped
 from labkit.decode.toollist.table_shapes import table_entries, trimmed
 from labkit.errors import UsageError
 
@@ -36,6 +37,9 @@ def read_tool_list(path: str | os.PathLike[str]) -> ToolList:
     path, warnings = Path(os.path.expanduser(path)), list[str]()
     try:
         places = _distinct(_entries(unwrapped(read_text(path)), path.suffix.lower(), warnings))
+        if not places:
+            empty = 'the list is empty: it has no names. A request or a reply needs a "tools" list.'
+            raise UsageError(" ".join([empty, *warnings]))
     except UsageError as error:
         raise UsageError(f"{path}: {error}") from None
     if isinstance(next(iter(places)), str):
@@ -50,6 +54,8 @@ def _entries(text: str, suffix: str, warnings: list[str]) -> Iterator[tuple[str,
         return json_entries(text, warnings, json_lines=json_lines)
     if not spreadsheet and _ESCAPED_STRINGS.match(text):
         return json_entries(text, warnings, json_lines=True)
+    if re.search(r"""^(openapi|swagger): *["']?\d""", text, re.MULTILINE):
+        raise UsageError(OPENAPI)
     return table_entries(text, warnings, spreadsheet=spreadsheet)
 
 
@@ -70,8 +76,6 @@ def _distinct(entries: Iterable[tuple[str, Any]]) -> dict[Any, str]:
                 raise UsageError(
                     f"{place}: the names' total length is past the limit of {MAX_TOTAL_LENGTH:,}."
                 )
-    if not places:
-        raise UsageError('the list is empty: it has no names. A request or a reply needs a "tools" list.')
     return places
 
 

@@ -20,6 +20,9 @@ _SEP_LINE = re.compile(r'\A"?sep=(.)"?[,;\t ]*$', re.IGNORECASE | re.MULTILINE)
 _JSON_LIKE = re.compile(r"""^[\[\]{}]|[\[{]$|["']\s*:|[\[{]\s*["'{\[]|^["'].*["']\s*[,\]]""")
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f]")
 _RULE = re.compile(r":?-{2,}:?")
+_MARKUP = re.compile(r"`([^`]+)`|\*\*(.+)\*\*|\[(.+)\]\(\S*\)")
+# Capitalised, as spreadsheets write it: `total` is a plausible tool.
+_TOTAL = re.compile(r"(?=[A-Z])(?i:(grand |sub-? ?)?totals?|total général|summe|(gesamt)?ergebnis|gesamt):?")
 
 
 class _Header(NamedTuple):
@@ -50,10 +53,22 @@ def table_entries(text: str, warnings: list[str], *, spreadsheet: bool) -> Itera
         warnings.append(f"Left out the rows above the header on line {header.line}, from {shown(title)}.")
     elif header and _filled(header.cells) == 1 and not spreadsheet:
         warnings.append(f"Read {shown(header.cells[header.column])} on line {header.line} as a header.")
-    for line, name in _column(text, header) if header else _lines(text, warnings):
+    marked = []
+    for line, cell in _column(text, header, warnings) if header else _lines(text, warnings):
+        if (name := _without_markup(cell)) != cell:
+            marked.append(f"{shown(cell)} (line {line})")
         if _CONTROL.search(name):
             raise UsageError(f"line {line}: the name {shown(name)} has a line break or a control character.")
         yield f"line {line}", name
+    if marked:
+        warnings.append(f"Took the Markdown off {len(marked):,} name(s), first {marked[0]}.")
+
+
+def _without_markup(cell: str) -> str:
+    """Without the backticks, bold or link around the whole of it."""
+    while len(cell) < 4096 and (marked := _MARKUP.fullmatch(cell)):  # a long cell would backtrack
+        cell = trimmed(marked[1] or marked[2] or marked[3])
+    return cell
 
 
 def _rows(text: str, delimiter: str, *, strict: bool) -> Iterator[tuple[int, list[str]]]:
@@ -64,6 +79,11 @@ def _rows(text: str, delimiter: str, *, strict: bool) -> Iterator[tuple[int, lis
             yield line, [trimmed(cell) for cell in cells]
             line = reader.line_num + 1
     except csv.Error as error:
+        if strict and "field limit" in str(error):
+            raise UsageError(
+                f"line {line}: a cell is longer than the limit of {csv.field_size_limit():,} characters. "
+                "Shorten it, remove its column, or give the list as JSON."
+            ) from None
         if strict:
             raise UsageError(f"line {line}: not valid CSV ({error}). Check this row's quotes.") from None
 
@@ -73,7 +93,7 @@ def _filled(cells: list[str]) -> int:
 
 
 def _name_columns(cells: list[str]) -> list[int]:
-    keys = [re.sub(r"[\s_.-]", "", cell).casefold() for cell in cells]
+    keys = [re.sub(r"[\s_.*`-]", "", cell).casefold() for cell in cells]
     exact = [index for index, key in enumerate(keys) if key in _HEADINGS]
     return exact or [index for index, key in enumerate(keys) if key in _LOOSE_HEADINGS]
 
@@ -111,13 +131,17 @@ def _find_header(text: str, delimiters: str, spreadsheet: bool) -> _Header | Non
     return None
 
 
-def _column(text: str, header: _Header) -> Iterator[tuple[int, str]]:
+def _column(text: str, header: _Header, warnings: list[str]) -> Iterator[tuple[int, str]]:
     width, several = len(header.cells), _filled(header.cells) > 1
     for line, cells in _rows(text, header.delimiter, strict=True):
         if line <= header.line or not any(cells) or (several and cells == header.cells):
             continue
         name = cells[header.column] if header.column < len(cells) else ""
         if _RULE.fullmatch(name):  # PowerShell and Markdown underline a header
+            continue
+        label = _without_markup(next(filter(None, cells)))
+        if _TOTAL.fullmatch(label) and (_without_markup(name) == label or not any(map(str.isalpha, name))):
+            warnings.append(f"Left out the {shown(label)} row on line {line}. If it is a tool, use JSON.")
             continue
         if any(cells[width:]) and (header.column > 0 or not several):
             raise UsageError(
@@ -129,7 +153,7 @@ def _column(text: str, header: _Header) -> Iterator[tuple[int, str]]:
                 f"line {line}: {shown(name)} is one cell under a header of {width}. Remove the line if it is "
                 f"a note, or separate its cells with {header.delimiter!r}."
             )
-        if _JSON_LIKE.search(name):
+        if _JSON_LIKE.search(_without_markup(name)):
             raise _not_a_name(line, name)
         yield line, name
 
@@ -151,10 +175,12 @@ def _lines(text: str, warnings: list[str]) -> Iterator[tuple[int, str]]:
         if _JSON_LIKE.search(name):
             raise _not_a_name(line, name)
         name = trimmed(name.rstrip(",;"))  # a spreadsheet's empty cells
-        if first and line == first + 1 and (previous.endswith(":") or (not name and " " in previous)):
+        if first and line == first + 1 and not name and " " in previous:
             raise UsageError(f"line {first}: {shown(previous)} looks like a title. Remove it, or use JSON.")
-        if name.startswith(("- ", "* ")):
-            raise UsageError(f"line {line}: {shown(name)} is YAML or a bulleted list. Give bare names.")
+        if name.startswith(("- ", "* ")) or name.endswith(":") or name == "---":
+            raise UsageError(
+                f"line {line}: {shown(name)} is YAML, a title or a bulleted list. Give bare names, or JSON."
+            )
         if len(name) > 1 and name[0] == name[-1] == '"' and '"' not in name[1:-1].replace('""', ""):
             name = trimmed(name[1:-1].replace('""', '"'))
         elif any(mark in name for mark in ",;\t"):
