@@ -108,6 +108,9 @@ def _parser() -> argparse.ArgumentParser:
         "--prefix", default="", metavar="TEXT", help="the text just before a name, such as a space"
     )
     trie.add_argument(
+        "--suffix", default="", metavar="TEXT", help="the text just after a name, such as a closing quote"
+    )
+    trie.add_argument(
         "--end-token", type=int, action="append", metavar="ID", help="in place of the tokenizer's"
     )
     trie.add_argument("--json", action="store_true", help="print one JSON object")
@@ -246,7 +249,9 @@ def _trie(args: argparse.Namespace) -> int:
     from labkit.decode.grammar.fit import as_text, describe
     from labkit.decode.grammar.tools import load_tools
 
-    tools = load_tools(args.file, args.tokenizer, prefix=args.prefix, end_tokens=args.end_token)
+    tools = load_tools(
+        args.file, args.tokenizer, prefix=args.prefix, suffix=args.suffix, end_tokens=args.end_token
+    )
     for warning in tools.warnings:
         print(f"labkit: warning: {warning}", file=sys.stderr)
     print(json.dumps(describe(tools)) if args.json else as_text(describe(tools)))

@@ -27,6 +27,15 @@ def test_trie_prints_one_json_object(labkit, tmp_path):
     assert (described["nodes"], described["max_children"]) == (len(prefixes), 2)
 
 
+def test_a_suffix_ends_each_name_and_closes_the_prefixs_quote(labkit, tmp_path):
+    (path := tmp_path / "tools.txt").write_text("get")
+    assert "--suffix" in labkit("trie", path, "--prefix", '"').err
+    outcome = labkit("trie", path, "--prefix", '"', "--suffix", '",', "--json")
+    described = json.loads(outcome.out)
+    assert (outcome.err, described["suffix"], described["max_tokens"]) == ("", '",', len('"get",'))
+    assert {"fits_constant_memory", "constant_memory_bytes", "names_that_would_fit"} < set(described)
+
+
 def test_a_further_page_is_a_warning_that_leaves_the_json_clean(labkit, tmp_path):
     (path := tmp_path / "reply.json").write_text('{"result": {"tools": [{"name": "a"}], "nextCursor": "2"}}')
     outcome = labkit("trie", path, "--json")

@@ -1,4 +1,4 @@
-"""Whether a tool list's trie fits constant memory, for programs and for people."""
+"""The size of a tool list's trie, for programs and for people."""
 
 import random
 from typing import Any
@@ -24,6 +24,7 @@ def describe(tools: Tools) -> dict[str, Any]:
         "max_tokens": max(map(len, tools.sequences)),
         "tokenizer": tools.tokenizer,
         "prefix": tools.prefix,
+        "suffix": tools.suffix,
         "vocabulary": trie.vocabulary,
         "end_tokens": list(trie.end_tokens),
     }
@@ -56,15 +57,9 @@ def as_text(description: dict[str, Any]) -> str:
     if not isinstance(names[0], str):
         accepted = "only the token ids as listed"
     else:
-        text = f"{shown(d['prefix'])} + name" if d["prefix"] else "each name"
+        parts = [d["prefix"] and shown(d["prefix"]), "name", d["suffix"] and shown(d["suffix"])]
+        text = " + ".join(filter(None, parts)) if d["prefix"] or d["suffix"] else "each name"
         accepted = f"only the tokenizer's own (canonical) tokenisation of {text}"
-    if d["fits_constant_memory"]:
-        verdict = f"fits, in {d['bytes'] / d['constant_memory_bytes']:.1%} of its"
-        verdict += f" {d['constant_memory_bytes']:,} bytes"
-    else:
-        verdict = (
-            f"does not fit its {d['constant_memory_bytes']:,} bytes, so the trie runs from global memory"
-        )
     rows = {
         "Names": f"{len(names):,}: {', '.join(map(shown, names[:_NAMES_SHOWN]))}{more}",
         "Tokenizer": f"{tokenizer}, with a vocabulary of {d['vocabulary']:,}",
@@ -72,8 +67,7 @@ def as_text(description: dict[str, Any]) -> str:
         "Accepts": f"{accepted}, then an end token",
         "Nodes": f"{d['nodes']:,}",
         "Widest node": f"{d['max_children']:,} {'child' if d['max_children'] == 1 else 'children'}",
-        "Size": f"{d['bytes']:,} bytes",
-        "Constant memory": verdict,
-        "Room for": f"roughly {d['names_that_would_fit']:,} such names in constant memory",
+        "Longest path": f"{d['max_tokens']:,} token{'' if d['max_tokens'] == 1 else 's'}",
+        "Size": f"{d['bytes']:,} bytes of GPU memory",
     }
-    return "\n".join(f"{label:<17}{value}" for label, value in rows.items())
+    return "\n".join(f"{label:<14}{value}" for label, value in rows.items())

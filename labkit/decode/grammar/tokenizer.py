@@ -8,10 +8,14 @@ from typing import Any
 
 from labkit.decode.inputs import hub
 from labkit.decode.inputs.quoting import shown
+from labkit.decode.inputs.text_file import read_object
 from labkit.errors import UsageError
 
 MAX_TOKENIZER_BYTES = 256 * 2**20
 _BATCH = 4096  # an Encoding is many times the size of its ids
+_SPACES = (" ", "\u2581", "\u0120")  # as text, as SentencePiece writes it, and as GPT-2 does
+_LEAD_INS = "07za"  # few tokens begin with one of these and go on into a prefix
+_ADDED_FLAGS = ("single_word", "lstrip", "rstrip", "normalized", "special")
 _USUAL_ENDS = (
     "<|endoftext|>",
     "<|end_of_text|>",
@@ -35,6 +39,7 @@ class Tokenizer:
         import tokenizers
 
         self._file = file = _locate(source)
+        self.warnings: list[str] = []
         try:
             if file.stat().st_size > MAX_TOKENIZER_BYTES:
                 raise ValueError(f"it is larger than the limit of {MAX_TOKENIZER_BYTES // 2**20} MiB")
@@ -44,6 +49,7 @@ class Tokenizer:
             spec.update(padding=None, truncation=None)
             if spec["model"].get("dropout"):  # it would split a name differently each time
                 spec["model"]["dropout"] = None
+            self._add_configured_tokens(spec)
             library: Any = tokenizers.Tokenizer.from_str(json.dumps(spec))
             self._options = {"add_special_tokens": False}
             if hasattr(library, "compile"):  # tokenizers 1; transformers often pins an earlier one
@@ -70,6 +76,25 @@ class Tokenizer:
                 encodings = map(self._encode_one, batch)  # to find which
             yield from (tuple(encoding.ids) for encoding in encodings)
 
+    def encode_midway(self, texts: Sequence[str]) -> Iterator[tuple[int, ...]]:
+        """As the texts are encoded after other text, without the space that SentencePiece puts first."""
+        start = self._encode_one(_LEAD_INS[-1]).ids
+        if not (start and self._library.id_to_token(start[0]).startswith(_SPACES)):
+            yield from self.encode(texts)
+            return
+        # Tokenizers set that space in several ways, and T5 loses every space if its setting is turned off.
+        leads = {lead: self._encode_one(lead).ids for lead in _LEAD_INS}
+        for text in texts:
+            for lead, before in leads.items():
+                ids = self._encode_one(lead + text).ids
+                if before and self.unknown not in before and ids[: len(before)] == before:
+                    yield tuple(ids[len(before) :])
+                    break
+            else:
+                raise UsageError(
+                    f"The tokenizer joins {shown(text)} to the text before it. Start it earlier."
+                )
+
     def _encode_one(self, text: str) -> Any:
         try:
             return self._library.encode(text, **self._options)
@@ -87,22 +112,56 @@ class Tokenizer:
         ends = ends or self._ends_in(self._roles)
         return ends or {id for id, text in self.special.items() if text in _USUAL_ENDS}
 
-    def _declared(self, filename: str) -> set[int]:
+    def _beside(self, filename: str) -> dict[str, Any]:
         # Under another name it was copied out of its folder, and a config.json beside it is a stranger's.
-        if self._file.name != "tokenizer.json" or not (file := self._file.with_name(filename)).is_file():
-            return set()
+        file = self._file.with_name(filename)
+        return read_object(file) if self._file.name == "tokenizer.json" and file.is_file() else {}
+
+    def _add_configured_tokens(self, spec: dict[str, Any]) -> None:
+        """Fine-tuning can add tokens to tokenizer_config.json alone, and transformers reads them there."""
         try:
-            return self._ends_in(json.loads(file.read_bytes()))
-        except (OSError, ValueError, AttributeError, RecursionError) as error:
-            raise UsageError(f"{file} cannot be read ({error}). Mend it, or give the end tokens.") from None
+            listed = self._beside("tokenizer_config.json").get("added_tokens_decoder") or {}
+            configured = sorted((int(id), token["content"], token) for id, token in listed.items())
+        except (UsageError, AttributeError, KeyError, TypeError, ValueError) as error:
+            self.warnings.append(
+                f"Read no added tokens from tokenizer_config.json: {shown(str(error), 300)}."
+            )
+            return
+        if not configured:
+            return
+        vocab, added = spec["model"]["vocab"], spec.setdefault("added_tokens", [])
+        known = dict(vocab) if isinstance(vocab, dict) else {row[0]: id for id, row in enumerate(vocab)}
+        known |= {token["content"]: token["id"] for token in added}
+        present, clashes, size = {token["content"] for token in added}, [], len(known)
+        for id, content, token in configured:
+            if known.get(content, size) != id:  # the library numbers a new token itself, with the next id
+                clashes.append(f"{shown(content)} (id {id})")
+            elif content not in present:
+                added.append({"id": id, "content": content} | {f: bool(token.get(f)) for f in _ADDED_FLAGS})
+                size += content not in known
+        if clashes:
+            self.warnings.append(
+                f"Left out {len(clashes):,} token(s) of tokenizer_config.json whose ids do not fit "
+                f"tokenizer.json, first {clashes[0]}."
+            )
+
+    def _declared(self, filename: str) -> set[int]:
+        try:
+            return self._ends_in(self._beside(filename))
+        except UsageError as error:
+            raise UsageError(f"{error} Mend it, or give the end tokens.") from None
 
     def _ends_in(self, config: dict[str, Any]) -> set[int]:
         ids, token = config.get("eos_token_id"), config.get("eos_token")
         ids = ids if isinstance(ids, list) else [ids]
         token = token.get("content") if isinstance(token, dict) else token
+        named: dict[int | str, int | None] = {id: id for id in ids if type(id) is int and id >= 0}
         if isinstance(token, str):
-            ids = [*ids, self._library.token_to_id(token)]
-        return {id for id in ids if type(id) is int and 0 <= id < self.vocabulary}
+            named[token] = self._library.token_to_id(token)
+        ends = {id for id in named.values() if id is not None and id < self.vocabulary}
+        if lacking := [name for name, id in named.items() if id not in ends]:
+            self.warnings.append(f"Left out the end token {shown(lacking[0])}, which the tokenizer lacks.")
+        return ends
 
 
 def _locate(source: str | os.PathLike[str]) -> Path:

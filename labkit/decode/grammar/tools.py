@@ -1,8 +1,10 @@
 """From a tool list and a tokenizer to a trie."""
 
 import os
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import cast
 
 from labkit.decode.grammar.tokenizer import Tokenizer
@@ -26,6 +28,7 @@ class Tools:
     warnings: tuple[str, ...] = ()
     tokenizer: str | None = None  # None for ids that came with no tokenizer
     prefix: str = ""
+    suffix: str = ""
 
 
 def load_tools(
@@ -33,13 +36,15 @@ def load_tools(
     tokenizer: str | os.PathLike[str] | None = None,
     *,
     prefix: str = "",
+    suffix: str = "",
     end_tokens: Iterable[int] | None = None,
 ) -> Tools:
     """The trie of the tool list at `path`. Any fault in the input is a UsageError.
 
     `tokenizer` is "bytes" (the default for text), a tokenizer.json or its folder, or a Hugging Face name.
-    Each path is the tokenizer's own tokenisation of `prefix + name`, and no other is accepted. The prefix's
-    tokens are in the trie, since its end can merge with a name's start: begin at the root before the prefix.
+    Each path is the tokenizer's own tokenisation of `prefix + name + suffix`, and no other is accepted. All
+    three are in the trie, since tokens can span the joins: begin at the root, before the prefix. The end
+    token after a suffix only stops the trie: drop it, and go on from the suffix.
     `end_tokens`, if there are any, replace the tokenizer's.
     """
     if not isinstance(path, str | os.PathLike):
@@ -47,18 +52,21 @@ def load_tools(
     listed = read_tool_list(path)
     names, warnings = listed.names, list(listed.warnings)
     is_text = isinstance(names[0], str)
-    _check_prefix(prefix, names)
+    _check_affix("prefix", prefix, names)
+    _check_affix("suffix", suffix, names)
     model = None if tokenizer is None or tokenizer == "bytes" else Tokenizer(tokenizer)
+    warnings += _quote_doubts(cast(Sequence[str], names), prefix, suffix, merges=bool(model))
     if not is_text:
         sequences = cast(Sequences, names)
     elif model:
-        sequences = _encoded(cast(Sequence[str], names), prefix, model, warnings)
+        sequences = _encoded(cast(Sequence[str], names), prefix, suffix, model, warnings)
     else:
-        tokenizer, sequences = "bytes", tuple(tuple(f"{prefix}{name}".encode()) for name in names)
+        tokenizer, sequences = "bytes", tuple(tuple(f"{prefix}{name}{suffix}".encode()) for name in names)
 
     ends = set(() if end_tokens is None else end_tokens)
     if model:
         vocabulary, ends = model.vocabulary, ends or model.end_tokens()
+        warnings += dict.fromkeys(model.warnings)
     elif tokenizer:
         vocabulary, ends = BYTES_END + 1, ends or {BYTES_END}
     else:
@@ -71,37 +79,62 @@ def load_tools(
         )
         vocabulary, ends = vocabulary + 1, {vocabulary}
     trie = Trie.build(sequences, ends, vocabulary)
-    return Tools(names, sequences, trie, tuple(warnings), os.fspath(tokenizer) if tokenizer else None, prefix)
+    source = os.fspath(tokenizer) if tokenizer else None
+    return Tools(names, sequences, trie, tuple(warnings), source, prefix, suffix)
 
 
-def _check_prefix(prefix: str, names: Names) -> None:
-    if prefix and not isinstance(names[0], str):
-        raise UsageError("A prefix is text, and this list holds token ids. Put its ids in each sequence.")
-    if len(prefix) > MAX_NAME_LENGTH or len(prefix) * len(names) > MAX_TOTAL_LENGTH:
+def _check_affix(role: str, text: str, names: Names) -> None:
+    if text and not isinstance(names[0], str):
+        raise UsageError(f"A {role} is text, and this list holds token ids. Put its ids in each sequence.")
+    if len(text) > MAX_NAME_LENGTH or len(text) * len(names) > MAX_TOTAL_LENGTH:
         raise UsageError(
-            f"The prefix is past the limit of {MAX_NAME_LENGTH:,} characters, "
+            f"The {role} is past the limit of {MAX_NAME_LENGTH:,} characters, "
             f"or {MAX_TOTAL_LENGTH:,} over all the names."
         )
     try:
-        prefix.encode()
+        text.encode()
     except UnicodeEncodeError:
-        raise UsageError(f"The prefix {shown(prefix)} is not valid Unicode.") from None
+        raise UsageError(f"The {role} {shown(text)} is not valid Unicode.") from None
 
 
-def _encoded(names: Sequence[str], prefix: str, model: Tokenizer, warnings: list[str]) -> Sequences:
-    bare, owners, altered = next(model.encode([prefix])), dict[tuple[int, ...], str](), []
-    for name, ids in zip(names, model.encode([prefix + name for name in names]), strict=True):
+def _quote_doubts(names: Sequence[str], prefix: str, suffix: str, *, merges: bool) -> Iterator[str]:
+    """Where the trie forbids the token that a model ends a name with, a longer name wins."""
+    if prefix.endswith(('"', "'", "`")):  # an apostrophe counts only straight before the name
+        quote = prefix[-1]
+    else:
+        quote = '"' * (re.sub(r"\\.", "", prefix).count('"') % 2)
+    remedy = f"Give the text that follows a name (--suffix, or suffix), such as {quote + ','!r}."
+    if quote not in suffix:
+        yield (
+            f"The prefix opens a quote ({quote}) that no suffix closes. The model will want to close it, "
+            f"which the trie forbids, so it may run on into a longer name. {remedy}"
+        )
+    elif merges and quote and suffix == quote:
+        for short, long in pairwise(sorted(names)):
+            if long.startswith(short):
+                yield (
+                    "The suffix stops at the quote, which a model usually writes in one token with what "
+                    f"follows, so {shown(long)} may win over {shown(short)}. {remedy}"
+                )
+                break
+
+
+def _encoded(
+    names: Sequence[str], prefix: str, suffix: str, model: Tokenizer, warnings: list[str]
+) -> Sequences:
+    encode = model.encode_midway if prefix else model.encode
+    texts = [prefix + name + suffix for name in names]
+    bare, owners, altered = next(encode([prefix + suffix])), dict[tuple[int, ...], str](), []
+    for name, text, ids in zip(names, texts, encode(texts), strict=True):
         if not ids or ids == bare:
             raise UsageError(f"The tokenizer turns the name {shown(name)} into no tokens.")
         if model.unknown in ids:
             raise UsageError(
-                f"The tokenizer cannot spell {shown(prefix + name)}: it gives its unknown token "
-                f"(id {model.unknown})."
+                f"The tokenizer cannot spell {shown(text)}: it gives its unknown token (id {model.unknown})."
             )
         if special := [model.special[id] for id in ids if id in model.special]:
             raise UsageError(
-                f"The tokenizer cannot spell {shown(prefix + name)} without its special token "
-                f"{shown(special[0])}."
+                f"The tokenizer cannot spell {shown(text)} without its special token {shown(special[0])}."
             )
         if owners.setdefault(ids, name) != name:
             raise UsageError(
@@ -109,16 +142,19 @@ def _encoded(names: Sequence[str], prefix: str, model: Tokenizer, warnings: list
                 f"{shown(list(ids))}."
             )
         # Decoders add and drop spaces by convention, so spaces do not count.
-        if "".join(model.decode(ids).split()) != "".join((prefix + name).split()):
-            altered.append((name, ids))
+        if "".join(model.decode(ids).split()) != "".join(text.split()):
+            altered.append((text, ids))
     if altered:
-        name, ids = altered[0]
+        text, ids = altered[0]
         warnings.append(
-            f"The tokenizer alters {len(altered):,} name(s): the tokens of {shown(prefix + name)} "
+            f"The tokenizer alters {len(altered):,} name(s): the tokens of {shown(text)} "
             f"decode to {shown(model.decode(ids))}."
         )
-    if spelled := [text for text in model.special.values() if text in prefix]:
-        warnings.append(f"{shown(spelled[0])} in the prefix is encoded as text, not as that special token.")
+    for role, text in (("prefix", prefix), ("suffix", suffix)):
+        if spelled := [token for token in model.special.values() if token in text]:
+            warnings.append(
+                f"{shown(spelled[0])} in the {role} is encoded as text, not as that special token."
+            )
     return tuple(owners)
 
 
@@ -136,5 +172,5 @@ def _check_ids(names: Names, sequences: Sequences, ends: set[int], vocabulary: i
         if not ends.isdisjoint(ids):
             raise UsageError(
                 f"The name {shown(name)} contains the end token {min(ends.intersection(ids))}, "
-                "or the prefix before it does."
+                "or its prefix or suffix does."
             )

@@ -65,7 +65,7 @@ def test_llguidance_accepts_every_path_and_every_mask(model, path, prefix):
     name, tokenizer = model
     tools, texts = load_tools(path, name, prefix=prefix), [prefix + name for name in NAMES]
     assert (tools.trie.vocabulary, *tools.trie.end_tokens) == MODELS[name]
-    assert tools.warnings == ()
+    assert len(tools.warnings) == prefix.endswith('"')  # of the open quote
     assert sorted(compare(tools.trie, tokenizer, texts)) == sorted(texts)
 
 
@@ -80,3 +80,17 @@ def test_the_comparison_can_fail(model, path, monkeypatch, fault):
         monkeypatch.setattr(Trie, "bitmask", lambda self, node: right(self, node).byteswap())
     with pytest.raises(AssertionError, match="we allow more"):
         compare(Trie.build(sequences, tools.trie.end_tokens, tools.trie.vocabulary), tokenizer, NAMES)
+
+
+def test_a_suffix_allows_the_tokens_of_a_whole_call(model, tmp_path):
+    name, theirs = model
+    (path := tmp_path / "tools.txt").write_text("get_issue\nget_issue_comments")
+    tools = load_tools(path, name, prefix='{"name": "', suffix='",')
+    trie, node = tools.trie, 0
+    for token in theirs.tokenize_str('{"name": "get_issue", "arguments": {}}'):
+        if trie.accepting[node]:
+            break
+        assert token in trie.allowed(node)
+        node = trie.advance(node, token)
+    assert (theirs.decode_str([token]), tools.warnings) == (' "', ())
+    assert "may win over 'get_issue'" in load_tools(path, name, prefix='"', suffix='"').warnings[0]

@@ -6,6 +6,7 @@ import re
 import string
 
 import pytest
+import tokenizers
 from huggingface_hub import hf_hub_download
 
 from labkit.decode.grammar.fit import as_text, describe
@@ -67,6 +68,71 @@ def test_the_prefix_is_in_the_trie_and_can_merge_with_a_name(load):
     tools = load(["ab", "b"], spec(), prefix=" ")
     assert (tools.names, tools.sequences) == (("ab", "b"), ((SPACE_A, B), (SPACE, B)))
     assert load(["a"], prefix='"').sequences == ((34, 97),)
+
+
+def test_the_suffix_is_in_the_trie_and_can_merge_with_a_name(load):
+    tools = load(["a", "ab"], spec(), suffix="b")
+    assert (tools.suffix, tools.sequences) == ("b", ((AB,), (AB, B)))
+    trie = load(["a", "ab"], suffix='"').trie
+    assert trie.allowed(trie.advance(0, ord("a"))).tolist() == [ord('"'), ord("b")]
+
+
+@pytest.mark.parametrize(
+    ("prefix", "suffix", "warns"),
+    [
+        ('{"name": "', "", True),
+        ('{"name": "mcp_', "", True),
+        ('", "name": "', "", True),
+        ("call('", ")", True),
+        ('{"name": "', '",', False),
+        ('{"name": ', "", False),
+        ("Let's call ", "", False),
+    ],
+)
+def test_a_quote_left_open_gives_a_warning(load, prefix, suffix, warns):
+    warnings = load(["a"], prefix=prefix, suffix=suffix).warnings
+    assert ["--suffix" in warning for warning in warnings] == [True] * warns
+
+
+@pytest.mark.parametrize("style", ["Llama 2", "Mistral", "T5"])
+def test_sentencepiece_adds_no_space_before_a_prefix(load, style):
+    pieces = ["?", "▁", "a", "b", "=", "0", "7", "▁a", "▁=", "0="]
+    library = tokenizers.Tokenizer(tokenizers.models.Unigram([(piece, -1.0) for piece in pieces], 0))
+    before, normal = tokenizers.pre_tokenizers, tokenizers.normalizers
+    if style == "Llama 2":
+        library.normalizer = normal.Sequence([normal.Prepend("▁"), normal.Replace(" ", "▁")])
+    elif style == "Mistral":
+        library.pre_tokenizer = before.Metaspace(prepend_scheme="first", split=False)
+    else:
+        library.pre_tokenizer = before.Sequence([before.WhitespaceSplit(), before.Metaspace()])
+    saved = json.loads(library.to_str())
+    for prefix, expected in [("=", "= a b"), (" ", "▁a b"), ("b =", "b ▁= a b"), ("", "▁a b")]:
+        assert [pieces[id] for id in load(["ab"], saved, prefix=prefix).sequences[0]] == expected.split()
+
+
+def test_tokens_added_in_the_config_alone_are_used(load, save):
+    added = {"13": {"content": "<call>"}, "12": {"content": "<done>", "special": True}}
+    added[str(EOS)] = {"content": "</s>", "special": True}
+    save("tokenizer_config.json", {"eos_token": "<done>", "added_tokens_decoder": added})
+    tools = load(["ab", "b"], spec(), prefix="<call>")
+    assert (tools.sequences, tools.warnings) == (((13, AB), (13, B)), ())
+    assert (tools.trie.vocabulary, tools.trie.end_tokens) == (14, (12,))
+
+
+@pytest.mark.parametrize(
+    ("config", "message"),
+    [
+        ({"added_tokens_decoder": {"3": {"content": "<call>"}}}, "'<call>' (id 3)"),
+        ({"added_tokens_decoder": {"40": {"content": "<call>"}}}, "'<call>' (id 40)"),
+        ({"added_tokens_decoder": ["<call>"]}, "no added tokens"),
+        ({"eos_token": "<done>"}, "end token '<done>'"),
+    ],
+)
+def test_a_configured_token_that_cannot_be_used_is_named(load, save, config, message):
+    save("tokenizer_config.json", config)
+    tools = load(["a"], spec())
+    assert [message in warning for warning in tools.warnings] == [True]
+    assert (tools.trie.vocabulary, tools.trie.end_tokens) == (12, (EOS,))
 
 
 def test_settings_saved_for_training_are_ignored(load):
@@ -157,6 +223,7 @@ WORDS = {**spec(), "model": {"type": "WordLevel", "vocab": spec()["model"]["voca
         (["a"], None, {"end_tokens": [257]}, "end token 257 is out of range"),
         (["a"], None, {"end_tokens": [-1]}, "end token -1 is out of range"),
         ([[1]], None, {"prefix": " "}, "holds token ids"),
+        ([[1]], None, {"suffix": " "}, "A suffix is text"),
         (["a"], None, {"prefix": "\udcff"}, "not valid Unicode"),
         (["a"], None, {"prefix": " " * 1025}, "limit of 1,024"),
         (["a"], {"eos_token": "</s>"}, {}, "not a usable tokenizer.json"),
@@ -191,7 +258,7 @@ def test_the_description(load):
     expected = {"nodes": 9, "max_children": 2, "bytes": 64 + 8 * 10, "fits_constant_memory": True}
     assert {**description, **expected, "names": ["get", "got", "g", "put"]} == description
     assert "canonical" in as_text(description)
-    assert "global memory" not in as_text(description)
+    assert "constant" not in as_text(description).lower()
     assert describe(load([[1, 2]]))["names"] == [[1, 2]]
 
 
@@ -204,7 +271,7 @@ def test_about_as_many_names_fit_as_estimated(load, count, prefix):
     estimate = description["names_that_would_fit"]
     assert load(names[: int(estimate * 0.9)], prefix=prefix).trie.fits_constant_memory
     assert not load(names[: int(estimate * 1.1)], prefix=prefix).trie.fits_constant_memory
-    assert ("runs from global memory" in as_text(description)) == (count == 5000)
+    assert description["fits_constant_memory"] == (count == 100)
 
 
 def test_names_cannot_garble_a_terminal(load):
