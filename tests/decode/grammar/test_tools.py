@@ -6,7 +6,6 @@ import re
 import string
 
 import pytest
-import tokenizers
 from huggingface_hub import hf_hub_download
 
 from labkit.decode.grammar.fit import as_text, describe
@@ -94,18 +93,23 @@ def test_a_quote_left_open_gives_a_warning(load, prefix, suffix, warns):
     assert ["--suffix" in warning for warning in warnings] == [True] * warns
 
 
-@pytest.mark.parametrize("style", ["Llama 2", "Mistral", "T5"])
+METASPACE = {"type": "Metaspace", "replacement": "▁", "prepend_scheme": "always", "split": True}
+PREPEND = [
+    {"type": "Prepend", "prepend": "▁"},
+    {"type": "Replace", "pattern": {"String": " "}, "content": "▁"},
+]
+SENTENCEPIECE = {
+    "Llama 2": {"normalizer": {"type": "Sequence", "normalizers": PREPEND}},
+    "Mistral": {"pre_tokenizer": METASPACE | {"prepend_scheme": "first", "split": False}},
+    "T5": {"pre_tokenizer": {"type": "Sequence", "pretokenizers": [{"type": "WhitespaceSplit"}, METASPACE]}},
+}
+
+
+@pytest.mark.parametrize("style", SENTENCEPIECE)
 def test_sentencepiece_adds_no_space_before_a_prefix(load, style):
     pieces = ["?", "▁", "a", "b", "=", "0", "7", "▁a", "▁=", "0="]
-    library = tokenizers.Tokenizer(tokenizers.models.Unigram([(piece, -1.0) for piece in pieces], 0))
-    before, normal = tokenizers.pre_tokenizers, tokenizers.normalizers
-    if style == "Llama 2":
-        library.normalizer = normal.Sequence([normal.Prepend("▁"), normal.Replace(" ", "▁")])
-    elif style == "Mistral":
-        library.pre_tokenizer = before.Metaspace(prepend_scheme="first", split=False)
-    else:
-        library.pre_tokenizer = before.Sequence([before.WhitespaceSplit(), before.Metaspace()])
-    saved = json.loads(library.to_str())
+    model = {"type": "Unigram", "unk_id": 0, "vocab": [[piece, -1.0] for piece in pieces]}
+    saved = {**spec(()), "model": model, **SENTENCEPIECE[style]}
     for prefix, expected in [("=", "= a b"), (" ", "▁a b"), ("b =", "b ▁= a b"), ("", "▁a b")]:
         assert [pieces[id] for id in load(["ab"], saved, prefix=prefix).sequences[0]] == expected.split()
 
