@@ -1,11 +1,11 @@
 """The config.json of a GPT-NeoX model, and the variants of that architecture that are refused."""
 
-import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from labkit.decode.toollist.text_file import read_text, shown
+from labkit.decode.inputs.quoting import shown
+from labkit.decode.inputs.text_file import read_object
 from labkit.errors import UsageError
 
 # What transformers takes for a key that is left out: the sizes are those of GPT-NeoX-20B.
@@ -48,7 +48,7 @@ class Config:
 
 
 @dataclass(frozen=True)
-class Layout:
+class ModelSpec:
     """A config, and which of its tensors the files leave out."""
 
     config: Config
@@ -56,28 +56,22 @@ class Layout:
     tied: bool
 
 
-def read_object(path: Path) -> dict[str, Any]:
-    try:
-        text = read_text(path)[0]
-        if text.startswith("version https://git-lfs"):
-            raise UsageError("it is a Git LFS pointer. Run `git lfs pull` in its folder.")
-        value = json.loads(text)
-    except UsageError as error:
-        raise UsageError(f"{path}: {error}") from None
-    except (ValueError, RecursionError) as error:
-        raise UsageError(f"{path} is not valid JSON: {error}.") from None
-    if not isinstance(value, dict):
-        raise UsageError(f"{path} is not a JSON object.")
-    return value
-
-
-def read_layout(path: Path, name: str) -> Layout:
+def read_spec(path: Path, name: str) -> ModelSpec:
     spec = _DEFAULTS | read_object(path)
     try:
         _refuse_variants(spec)
-        return Layout(_config(spec), _flag(spec, "attention_bias"), _flag(spec, "tie_word_embeddings"))
+        return ModelSpec(_config(spec), _flag(spec, "attention_bias"), _flag(spec, "tie_word_embeddings"))
     except UsageError as error:
         raise UsageError(f"{name}, config.json: {error}") from None
+
+
+def with_generation_ends(config: Config, path: Path) -> Config:
+    """A chat model lists its end tokens in generation_config.json, which wins as it does in transformers."""
+    listed = read_object(path).get("eos_token_id") if path.is_file() else None
+    try:
+        return replace(config, end_tokens=_end_tokens(listed, config.vocabulary) or config.end_tokens)
+    except UsageError as error:
+        raise UsageError(f"{path}: {error}") from None
 
 
 def _refuse_variants(spec: dict[str, Any]) -> None:
