@@ -44,9 +44,9 @@ class Head:
     def __init__(self, gpu: Gpu, trie: Trie, width: int, seed: int) -> None:
         rng = np.random.default_rng(seed)
         # Random signs and significands, at magnitudes from 0.5 to 2.
-        host = (
-            rng.integers(0, 2**64, (trie.vocabulary, width // 4), np.uint64).view(np.uint16) & 0x80FF | 0x3F00
-        )
+        host = rng.integers(0, 2**64, (trie.vocabulary, width // 4), np.uint64).view(np.uint16)
+        host &= 0x80FF
+        host |= 0x3F00
         state, self._children = rng.standard_normal(width, np.float32), trie.allowed(0)
         self._expected = _logits(host[self._children], state)
         self.rows = on_card(inputs_at(trie, [0], lambda shape: np.zeros(shape, np.float32)), gpu)

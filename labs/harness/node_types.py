@@ -12,7 +12,7 @@ from labkit.gpu import Gpu, Launch, cu
 def node_makers(
     gpu: Gpu, kernel: Launch, add_loop: Callable[[Any], Any]
 ) -> dict[str, Callable[[Any], object]]:
-    """For each type, a function that adds such a node to a graph. `add_loop` adds a WHILE and gives its body."""
+    """For each type, a function that adds one to a graph. `add_loop` adds a WHILE and gives its body."""
     words, event, context = gpu.zeros(16, np.uint32), gpu.event(), cu.cuCtxGetCurrent()
     child = gpu.capture(kernel)
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -69,7 +68,9 @@ def inputs_at(trie: Trie, nodes: ArrayLike, draw: Callable[[tuple[int, int]], ND
 
 
 def random_inputs(trie: Trie, nodes: ArrayLike, seed: int) -> Inputs:
-    return inputs_at(trie, nodes, partial(np.random.default_rng(seed).standard_normal, dtype=np.float32))
+    return inputs_at(
+        trie, nodes, lambda shape: np.random.default_rng(seed).standard_normal(shape, np.float32)
+    )
 
 
 def on_card(inputs: Inputs, gpu: Gpu) -> Rows:

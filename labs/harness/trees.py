@@ -143,7 +143,7 @@ class Draft:
 
     def _unmasked(self, length: int, arm: str) -> tuple[Inputs, Within]:
         if arm == BITS:
-            normal = partial(np.random.default_rng(self.seed).standard_normal, dtype=np.float32)
+            normal: Any = partial(np.random.default_rng(self.seed).standard_normal, dtype=np.float32)
             drawn = draw(normal, self.heads, [(length, self.tree)])
             return drawn, expected(arm, **drawn)
         masked, truth = self.workload(length, BITS)

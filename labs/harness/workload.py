@@ -139,5 +139,5 @@ class Workload:
             return Decoder(gpu, self.checkpoint, engine=engine, kernels=folder)
 
     def agreement(self, prompt: Tokens, reply: Tokens) -> float:
-        """The share of a baseline's tokens that the reference chooses too. Float16 is not held to our bound."""
+        """The share of a baseline's tokens that the reference chooses too: float16 cannot meet our bound."""
         return float(np.mean(self.reference(prompt + reply[:-1], len(prompt) - 1).argmax(1) == reply))

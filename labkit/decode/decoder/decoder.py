@@ -37,7 +37,7 @@ class Decoder:
 
     `engine` is "resident", "staged", or "auto" for the first that suits the card and the model. `l2_window`
     needs the staged engine, and holds a set-aside for as long as `gpu`. `kernels` is a folder with an edited
-    copy of labkit/decode/kernels.
+    copy of the `kernels` beside this file.
     """
 
     def __init__(

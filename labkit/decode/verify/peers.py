@@ -4,8 +4,6 @@ import os
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from importlib import metadata
-from importlib.util import find_spec
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -14,32 +12,26 @@ from numpy.typing import NDArray
 
 from labkit.decode.grammar.trie import FINISHED, Trie
 from labkit.errors import UsageError
+from labkit.measure import optional
 
 _PACKAGES = ("torch", "transformers")
-_REMEDY = "pip install -e '.[peers]'"
 _HEAD_ROWS = 256  # all the logits of a long context would take 400 MB of the card
 
 
-def missing() -> str:
-    """Why the baselines cannot run on a card here, and the remedy. Empty if they can."""
-    if absent := [name for name in _PACKAGES if find_spec(name) is None]:
-        return f"Not installed: {', '.join(absent)}. Run {_REMEDY}."
+def missing(device: int = 0) -> str:
+    """Why the baselines cannot run on that card, and the remedy. Empty if they can."""
+    if reason := optional.missing(*_PACKAGES, device=device):
+        return reason
     try:
         with _quiet():
-            import torch
             from transformers import GPTNeoXForCausalLM, StaticCache  # noqa: F401
-
-            if not torch.cuda.is_available():
-                return f"torch {torch.__version__} cannot use CUDA here. For a CUDA build, run {_REMEDY}."
     except Exception as error:  # a broken installation raises more than ImportError
-        return f"torch or transformers does not import ({error}). Run {_REMEDY}."
+        return f"transformers does not import ({error}). Run {optional.REMEDY}."
     return ""
 
 
 def versions() -> str:
-    return ", ".join(
-        f"{name} {metadata.version(name) if find_spec(name) else 'absent'}" for name in _PACKAGES
-    )
+    return optional.versions(*_PACKAGES)
 
 
 class CompiledStep:
