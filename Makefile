@@ -17,6 +17,8 @@ endif
 LABKIT := $(PYTHON) -m labkit
 
 RERUNS ?= 5
+# Processes at a time under the sanitizer.
+JOBS ?= 8
 
 .PHONY: labs test test-setup chromium lint test-labs test-rest jupyter check spread sanitize memcheck memcheck-loops racecheck
 
@@ -41,14 +43,17 @@ lint: $(SETUP)
 	$(PYTHON) -m mypy
 
 # Compiling and replaying the labs takes about as long as all the other tests.
+LABS_TESTS := $(addprefix tests/labs/,test_kernels.py test_replay.py test_partial_reruns.py)
 test-labs: $(SETUP)
-	$(PYTHON) -m pytest -p no:cacheprovider tests/test_labs.py
+	$(PYTHON) -m pytest -p no:cacheprovider $(LABS_TESTS)
 
 test-rest: $(SETUP)
-	$(PYTHON) -m pytest --ignore tests/test_labs.py
+	$(PYTHON) -m pytest $(addprefix --ignore ,$(LABS_TESTS))
 
+# A `python3` kernelspec of the user's own would win over this interpreter's, unless one comes first in JUPYTER_PATH.
 jupyter: $(SETUP)
-	$(PYTHON) -m jupyterlab labs
+	$(PYTHON) -m ipykernel install --prefix runs/.jupyter 2>/dev/null
+	JUPYTER_PATH="$(CURDIR)/runs/.jupyter/share/jupyter$${JUPYTER_PATH:+:$$JUPYTER_PATH}" $(PYTHON) -m jupyterlab labs $(ARGS)
 
 # Only their numbers are wanted, so these two leave the figures undrawn.
 check spread: export LABKIT_NO_FIGURES = 1
@@ -64,15 +69,23 @@ spread: $(SETUP)
 	for n in $$(seq $(RERUNS)); do $(LABKIT) run --live --results $$all/$$n $(ARGS) || exit; done && \
 	$(LABKIT) spread $$all/*
 
+# `$(call sanitized,tool,which tests,tests a process)`. A test's id may hold spaces, so only line ends part them.
 # API errors are not reported, because the labs provoke refusals on purpose. docs/method.md has the limits.
-SANITIZED = compute-sanitizer --error-exitcode 1 --report-api-errors no --tool
-PLAIN = $(PYTHON) -m pytest -q tests/gpu -m 'not unsanitized and not device_loop'
-memcheck racecheck: $(SETUP)
-	LABKIT_SANITIZING=1 $(SANITIZED) $@ $(PLAIN) $(if $(filter racecheck,$@),--ignore tests/gpu/test_decoder.py)
+sanitized = tests=$$($(PYTHON) -m pytest -q --collect-only -m 'gpu and $(2)' $(ON_CARD) | grep ::) && \
+	printf '%s\n' "$$tests" | xargs -d '\n' -P $(JOBS) -n $(3) \
+	compute-sanitizer --error-exitcode 1 --report-api-errors no --tool $(1) $(PYTHON) -m pytest -q -p no:cacheprovider
+ON_CARD = $(shell find tests -name 'test_*_on_card.py')
+
+memcheck racecheck: export LABKIT_SANITIZING = 1
+
+memcheck: $(SETUP)
+	$(call sanitized,memcheck,not unsanitized and not device_loop,4)
 
 memcheck-loops: $(SETUP)
-	tests=$$($(PYTHON) -m pytest -q --collect-only tests/gpu -m device_loop | grep ::) && set -f && \
-	for test in $$tests; do $(SANITIZED) memcheck $(PYTHON) -m pytest -q $$test || exit; done
+	$(call sanitized,memcheck,device_loop,1)
+
+racecheck: $(SETUP)
+	$(call sanitized,racecheck,not unsanitized and not device_loop and not long_kernel,3)
 
 sanitize: memcheck memcheck-loops racecheck
 

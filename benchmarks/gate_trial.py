@@ -31,7 +31,8 @@ LAB, CLAIM, KERNEL_LINE = (
 def slowed_copy(project: Path, card: dict[str, Any]) -> None:
     """One lab and its record, with a spin of a tenth of the recorded time added to one of its kernels."""
     folder = Path("results", card_slug(card["gpu"]))
-    shutil.copytree(ROOT / "labs/kernels", project / "labs/kernels")
+    for shared in ("labs/kernels", "labs/harness"):
+        shutil.copytree(ROOT / shared, project / shared)
     shutil.copytree(ROOT / folder / LAB, project / folder / LAB)
     for path in (next(ROOT.glob(f"labs/*_{LAB}.ipynb")), ROOT / "Makefile", ROOT / folder / "spread.json"):
         shutil.copy(path, project / path.relative_to(ROOT))

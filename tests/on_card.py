@@ -1,7 +1,6 @@
 """Tests in files named `*_on_card.py` need a card. They skip, with the reason, where there is no driver."""
 
 import ast
-import json
 import os
 from pathlib import Path
 
@@ -9,6 +8,7 @@ import pytest
 
 from labkit.gpu import Gpu
 from labkit.gpu.card import driver_installed
+from labkit.notebook.document import labs_in
 
 LABS = Path(__file__).parents[1] / "labs"
 
@@ -34,32 +34,32 @@ def bands(monkeypatch):
 
 
 @pytest.fixture
-def open_lab(monkeypatch):
-    """Runs a lab's own cells in this process, as far as its contracts, and returns their names.
-
-    Measuring is skipped, so whatever the contracts need of it must be given.
-    """
+def in_labs(monkeypatch):
+    """As in a notebook of labs/. Gives the list of what its Lab displays."""
     monkeypatch.chdir(LABS)
     monkeypatch.setenv("MPLBACKEND", "agg")
-    monkeypatch.setattr("labkit.lab.lab.display", lambda *_: None)
+    monkeypatch.setattr("labkit.lab.lab.display", (shown := []).append)
+    return shown
 
-    def run(name, verify=True, until="lab.verify", **given):
-        cells = json.loads(next(LABS.glob(f"*_{name}.ipynb")).read_text())["cells"]
-        code = [s for c in cells if c["cell_type"] == "code" for s in ast.parse("".join(c["source"])).body]
-        last = max(i for i, statement in enumerate(code) if until in ast.unparse(statement))
-        names, timed = dict(given), set()
-        for statement in code[: last + 1]:
-            text = ast.unparse(statement)
-            used = {node.id for node in ast.walk(statement) if isinstance(node, ast.Name)}
-            shows = any(call in text for call in ("lab.measure", "lab.figure", "lab.show"))
-            if not isinstance(statement, ast.FunctionDef | ast.ClassDef) and (shows or used & timed):
-                timed |= {
-                    n.id
-                    for n in ast.walk(statement)
-                    if isinstance(getattr(n, "ctx", 0), ast.Store) and hasattr(n, "id")
-                }
-            elif verify or "lab.verify" not in text:
-                exec(compile(ast.Module([statement], []), name, "exec"), names)
+
+@pytest.fixture
+def open_lab(in_labs, monkeypatch):
+    """Defines a lab's experiments in this process and runs none. What they need of one another is given.
+
+    Returns the notebook's names, and under `verified` whatever it would hold to the contracts.
+    """
+
+    def run(name, **given):
+        notebook, unmeasured = labs_in(LABS)[name], set()
+        names = {**notebook.defaults, **given, "verified": (verified := [])}
+        with monkeypatch.context() as patch:
+            patch.setattr("labkit.lab.Lab.verify", lambda _, *subjects, **__: verified.extend(subjects))
+            for statement in notebook.measuring:
+                defines = isinstance(statement.node, ast.FunctionDef | ast.ClassDef)
+                if not defines and (statement.first_arguments("measure") or statement.reads & unmeasured):
+                    unmeasured |= statement.writes - given.keys()
+                else:
+                    exec(compile(ast.Module([statement.node], []), name, "exec"), names)
         return names
 
     return run

@@ -1,8 +1,5 @@
 """Kernel arguments: what the parser reads is what the compiler sees, and only real mistakes are refused."""
 
-import ast
-import time
-
 import ml_dtypes
 import numpy as np
 import pytest
@@ -10,11 +7,7 @@ import pytest
 from labkit.errors import UsageError
 from labkit.gpu import DeviceArray, MappedArray, Source
 from labkit.gpu.arguments import check_arguments, declarations
-from labkit.notebook.document import labs_in
-from labkit.step_gpu import reads_a_clock
-from tests.conftest import CHECKOUT
 
-LABS = CHECKOUT / "labs"
 HOST = np.zeros(4, np.float64)
 AWKWARD = """
 using u64 = unsigned long long;
@@ -128,15 +121,3 @@ def test_what_is_idiomatic_or_unknown_is_let_through(declared, values):
 )
 def test_a_declaration_in_doubt_is_not_checked(text):
     assert not any(parameter.dtype for parameter in declarations(text).get("k", ()))
-
-
-def test_a_step_that_times_its_own_building_is_recognised():
-    def nested(gpu):
-        return lambda: time.perf_counter_ns()
-
-    assert reads_a_clock(nested) and not reads_a_clock(lambda gpu: gpu.sync())
-    # This one binds inside its clock, where a check would be measured with it.
-    statements = labs_in(LABS)["graph_loop"].statements
-    step = next(node for node in statements if getattr(node, "name", "") == "build_time")
-    exec(f"from __future__ import annotations\n{ast.unparse(step)}", names := {})
-    assert reads_a_clock(names["build_time"])

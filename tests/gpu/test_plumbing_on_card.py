@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
+from cuda.bindings import driver
 
 from labkit.errors import LabkitError, UsageError
 from labkit.gpu import CudaError, Source, cu
 from labkit.gpu.card import attribute
 from labkit.gpu.l2 import SetAsideRefused, set_aside
-from labkit.measure import Hold, timers
+from labkit.measure import Hold, held_timer, optional, sm_mhz, timers
 
 AXPY = Source("""extern "C" __global__ void axpy(float a, const float* x, double b, long long n, double* y) {
     if (threadIdx.x < n) y[threadIdx.x] = a * x[threadIdx.x] + b;
@@ -57,3 +58,34 @@ def test_a_held_stream_that_is_synchronised_gives_up(gpu, monkeypatch):
     monkeypatch.setattr(timers, "_PATIENCE_NS", 20_000_000)
     with pytest.raises(LabkitError, match="held stream timed out"), Hold(gpu)():
         gpu.sync()
+
+
+@pytest.mark.unsanitized
+def test_the_measured_clock_predicts_a_spin_as_events_time_it(gpu):
+    source = Source("""extern "C" __global__ void spin(long long cycles) {
+        for (const long long start = clock64(); clock64() - start < cycles;) {}
+    }""")
+    spin = held_timer(gpu, gpu.load(source)["spin"].bind(1, 1, round(5000 * sm_mhz(gpu))))
+    assert min(spin() for _ in range(9)) == pytest.approx(5000, rel=0.03)
+
+
+@pytest.mark.unsanitized
+def test_a_consumer_of_the_array_interface_never_reads_early(gpu):
+    torch = pytest.importorskip("torch")
+    if reason := optional.missing("torch"):
+        pytest.skip(reason)
+    array = gpu.zeros(8, np.uint8)
+    timers.timing_kernels(gpu)["count_clock"].bind(1, 1, 200_000_000, gpu.empty(2, np.uint64))()
+    array.fill_bytes(7)
+    assert torch.as_tensor(array, device="cuda").tolist() == [7] * 8
+    assert array.__cuda_array_interface__["stream"] == int(gpu.stream)
+
+
+@pytest.mark.unsanitized
+def test_where_launches_are_batched_a_wait_first_asks_after_its_stream(gpu, monkeypatch):
+    asked, query = [], driver.cuStreamQuery
+    monkeypatch.setattr("labkit.gpu.arrays.BATCHES_LAUNCHES", True)
+    monkeypatch.setattr(driver, "cuStreamQuery", lambda stream: asked.append(stream) or query(stream))
+    word = gpu.mapped(1, np.float64)
+    gpu.load(AXPY)["axpy"].bind(1, 1, 0.0, gpu.zeros(1, np.float32), 3.0, 1, word)()
+    assert word.wait(0) == 3 and asked == [gpu.stream]

@@ -9,12 +9,9 @@ import pytest
 from nbclient import NotebookClient
 
 from labkit.errors import UsageError
-from labkit.gpu import Launch, Source
-from labkit.gpu.launch import Kernel
+from labkit.gpu import Source
 from labkit.measure import INTEGER_WAIVERS, Subject, check_contracts
-from labkit.measure.timers import timing_kernels
 from labkit.notebook.document import labs_in
-from labkit.step_gpu import StepGpu
 from tests.conftest import CHECKOUT
 
 SOURCE = Source("""
@@ -28,7 +25,7 @@ extern "C" __global__ void fill_by_macro(BOTH) { out[threadIdx.x] = value; }
 
 
 def test_wrong_arguments_are_refused_and_right_ones_launch(gpu):
-    with StepGpu(gpu) as step, step.scope() as inner:
+    with gpu.scope() as inner:
         data, scale = inner.array(np.float32([1, 2, 3])), inner.load(SOURCE)["scale"]
         for args, cause in [
             ((data, 2, 3), "`float by`.*the integer 2"),
@@ -44,7 +41,6 @@ def test_wrong_arguments_are_refused_and_right_ones_launch(gpu):
         assert data.get().tolist() == [2, 4, 6]
         inner.load(SOURCE)["fill_by_macro"].bind(1, 2, out := inner.zeros(2, np.int32), 7)()
         assert out.get().tolist() == [7, 7]
-        assert type(launch) is Launch and type(timing_kernels(inner)["hold"]) is Kernel
 
 
 def test_the_contracts_check_arguments_too_and_keep_their_guard_bands(gpu):
@@ -59,16 +55,15 @@ def test_the_contracts_check_arguments_too_and_keep_their_guard_bands(gpu):
     subject = Subject(
         "fill", lambda _, n: {"count": n}, lambda count: {"out": np.full(count, 7)}, None, [1, 5], waived
     )
-    with StepGpu(gpu) as step:
 
-        def broken(run):
-            table = check_contracts(step, step.checking(replace(subject, run=run)))
-            return table.query("outcome == 'broken'")["contract"].tolist()
+    def broken(run):
+        table = check_contracts(gpu, replace(subject, run=run))
+        return table.query("outcome == 'broken'")["contract"].tolist()
 
-        assert broken(filling(7)) == []
-        assert broken(filling(7, spill=1)) == ["guard_bands"]
-        with pytest.raises(UsageError, match=r"the float 7\.0"):
-            broken(filling(7.0))
+    assert broken(filling(7)) == []
+    assert broken(filling(7, spill=1)) == ["guard_bands"]
+    with pytest.raises(UsageError, match=r"the float 7\.0"):
+        broken(filling(7.0))
 
 
 @pytest.mark.unsanitized

@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 
 from labkit.gpu.card import driver_installed
+from labkit.notebook.document import labs_in
 from tests.browser import chromium
 from tests.conftest import CHECKOUT, snapshot, write_notebook
 
@@ -154,8 +155,9 @@ def test_start_here_shows_the_cards_and_results_and_links_to_every_lab(open_tab,
         record = json.loads(path.read_text(encoding="utf-8"))
         headline = next(claim for claim in record["claims"] if claim.get("headline"))
         assert headline["statement"] in shown and record["card"]["gpu"] in shown
-    links = tab.panel.locator(".jp-MarkdownOutput li a").evaluate_all("all => all.map(a => a.pathname)")
-    assert [Path(link).name for link in links] == sorted(p.name for p in root.glob("labs/0[1-8]_*.ipynb"))
+    links = tab.panel.locator(".jp-MarkdownOutput a").evaluate_all("all => all.map(a => a.pathname)")
+    labs = [notebook.path.name for notebook in labs_in(CHECKOUT / "labs").values()]
+    assert {Path(link).name for link in links if link.endswith(".ipynb")} >= set(labs)
 
 
 def test_a_lab_runs_again_after_a_parameter_is_changed(open_tab, root):

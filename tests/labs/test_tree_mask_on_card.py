@@ -13,7 +13,7 @@ from labkit.measure import check_contracts
 
 @pytest.fixture
 def lab(open_lab):
-    return open_lab("tree_mask", verify=False, until="lab.measure(leaks)")
+    return open_lab("tree_mask")
 
 
 @pytest.mark.parametrize("tile", [32, 16])
@@ -22,7 +22,7 @@ def test_the_smaller_tiles_hold_the_contracts(lab, gpu, bands, arm, tile):
     if lab["shared_bytes"](tile) > attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN"):
         pytest.skip("this card has too little shared memory for that tile")
     build = partial(lab["attention"], arm=lab[arm], tile=tile)
-    table = check_contracts(gpu, lab["subject"]("small tiles", lab[arm], build))
+    table = check_contracts(gpu, lab["draft"].subject("small tiles", lab[arm], build))
     assert table.query("outcome == 'broken'").empty, table.to_string()
 
 

@@ -1,7 +1,6 @@
 """What must survive on a real card."""
 
 import csv
-import json
 import subprocess
 import sys
 from contextlib import nullcontext
@@ -16,6 +15,7 @@ from labkit.gpu import cu
 from labkit.measure import timers
 from labkit.measure.conditions import conditions
 from labkit.records.record import Record
+from tests.conftest import CHECKOUT
 
 pytestmark = pytest.mark.unsanitized
 LIMIT = cu.CUlimit.CU_LIMIT_PERSISTING_L2_CACHE_SIZE
@@ -52,18 +52,15 @@ def test_an_illegal_address_in_one_lab_leaves_the_next_working(tmp_path, monkeyp
 
 
 @pytest.mark.parametrize("interrupt_at", [None, 1, 30])
-def test_rerunning_or_interrupting_a_step_leaks_no_memory_or_l2_state(open_lab, monkeypatch, interrupt_at):
-    names = open_lab("l2_window", verify=False)
-    cells = json.loads(Path("02_l2_window.ipynb").read_text())["cells"]
-    for cell in (cell for cell in cells if cell["cell_type"] == "code"):
-        source = "".join(cell["source"])
-        if any(mark in source for mark in ("class Policy", "class Arena", "def duel(")):
-            exec(compile(source, "l2_window", "exec"), names)
-    names["CEILING"], events, record_event = names["MOST"], [0], cu.cuEventRecord
+def test_rerunning_or_interrupting_an_experiment_leaks_no_memory_or_l2_state(
+    open_lab, monkeypatch, interrupt_at
+):
+    names, events, record_event = open_lab("l2_window"), [0], cu.cuEventRecord
+    names["CEILING"] = names["MOST"]
 
     def step(gpu):
-        arena = names["Arena"](gpu, 8 * 2**20)
-        return names["duels"](gpu, arena, [names["WINDOW"]], "read", True, blocks=6, rounds=1, warm_ms=0)
+        arena = names["Arena"](gpu, 8 * 2**20, sweeps=names["sweeps"], swept_bytes=names["SWEPT"], seed=0)
+        return names["duels"](gpu, arena, [names["WINDOW"]], "read", True, replicates=6, rounds=1, warm_ms=0)
 
     def interrupting(*args):  # strikes inside a held stream, with a window and a set-aside in force
         events[0] += 1
@@ -88,7 +85,6 @@ def test_the_leak_check_would_see_a_leak(gpu):
 
 NEIGHBOUR = f"""
 from labkit.gpu import Gpu
-from tests.conftest import CHECKOUT
 from {timers.__name__} import timing_kernels
 with Gpu() as gpu:
     spin = timing_kernels(gpu)["watch"].bind(1, 1, 10_000_000, 0, gpu.empty(2, "u8"))
@@ -103,7 +99,8 @@ def test_another_process_on_the_card_is_flagged(gpu):
         return Record("lab", {}, steps={"step": {"conditions": [conditions(gpu), conditions(gpu)]}}).flags
 
     assert "busy" not in flags()
-    root = CHECKOUT
-    with subprocess.Popen([sys.executable, "-c", NEIGHBOUR], stdout=subprocess.PIPE, cwd=root) as neighbour:
+    with subprocess.Popen(
+        [sys.executable, "-c", NEIGHBOUR], stdout=subprocess.PIPE, cwd=CHECKOUT
+    ) as neighbour:
         assert neighbour.stdout.readline() == b"busy\n"
         assert "busy" in flags()

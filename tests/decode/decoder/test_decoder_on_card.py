@@ -28,7 +28,7 @@ SHAPES = {
 PLAIN_EDGES = partial(staged, programmatic=False)
 loops = pytest.mark.device_loop
 ENGINES = [
-    "resident",
+    pytest.param("resident", marks=pytest.mark.long_kernel),
     pytest.param("staged", marks=loops),
     pytest.param(PLAIN_EDGES, marks=loops, id="plain edges"),
 ]
@@ -75,6 +75,12 @@ def test_logits_match_at_every_position_and_nothing_else_is_written(gpu, bands, 
         assert not guarded.trampled()
     assert np.abs(found - neox.logits(model, tokens, dtype=np.float64)).max() < BOUND
     assert np.abs(found - neox.logits(model, [0, *tokens[1:]], dtype=np.float64))[-1].max() > BOUND / 10
+
+
+def test_the_resident_engine_on_requests_short_enough_for_racecheck(gpu):
+    decoder, names = build(gpu, MODEL, "resident"), {(5, 6), (7, 8)}
+    assert decoder.generate([3, 4], 2, end_tokens=()).tokens == greedy([3, 4], 2)
+    assert decoder.generate([3], 4, trie=Trie.build(names, [0], 320)).tokens == greedy([3], 4, names, (0,))
 
 
 def test_a_request_stops_at_its_end_token_or_its_cap(decoder):

@@ -29,16 +29,22 @@ def step(folder):
 
 
 def test_absent_packages_are_named_with_the_remedy(monkeypatch):
-    monkeypatch.setattr(peers, "find_spec", lambda name: None)
+    monkeypatch.setattr("labkit.measure.optional.find_spec", lambda name: None)
     assert peers.missing() == "Not installed: torch, transformers. Run pip install -e '.[peers]'."
     assert peers.versions() == "torch absent, transformers absent"
 
 
 @needs_peers
-@pytest.mark.parametrize("usable", [False, True])
-def test_torch_must_be_able_to_use_cuda(monkeypatch, usable):
+@pytest.mark.parametrize(
+    ("usable", "cause"), [(False, "cannot use CUDA"), (True, "does not run on this card (no kernel image)")]
+)
+def test_torch_must_be_able_to_run_a_kernel_on_this_card(monkeypatch, usable, cause):
+    def refuse(*args, **kwargs):
+        raise RuntimeError("no kernel image\nand much advice")
+
     monkeypatch.setattr("torch.cuda.is_available", lambda: usable)
-    assert peers.missing() == "" if usable else "cannot use CUDA" in peers.missing()
+    monkeypatch.setattr("torch.ones", refuse)
+    assert cause in peers.missing()
 
 
 @needs_peers

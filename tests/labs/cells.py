@@ -1,0 +1,84 @@
+"""A real lab worked cell by cell in this process, as a person would in JupyterLab."""
+
+import json
+import re
+from contextlib import contextmanager, suppress
+
+import matplotlib.pyplot as plt
+import pytest
+
+from labkit.errors import LabkitError
+from labkit.notebook.document import labs_in
+from labkit.records.record import RECORD, Record
+from tests.on_card import LABS
+
+
+class Reader:
+    def __init__(self, name, shown, until="lab.finish()"):
+        self.notebook, self.shown = labs_in(LABS)[name], shown
+        cells = [cell["text"] for cell in self.notebook.cells if cell["code"]]
+        self.parameters, self.opening, *self.cells = cells[
+            : [until in cell for cell in cells].index(True) + 1
+        ]
+        self.names = {}
+        for cell in (self.parameters, self.opening, *self.cells):
+            self.run(cell)
+
+    def run(self, cell):
+        try:
+            exec(compile(cell, self.notebook.name, "exec"), self.names)
+        finally:
+            plt.close("all")
+
+    @contextmanager
+    def undone(self):
+        """Afterwards the names and the Lab are as they were. A Lab watches this very dictionary."""
+        names, state = dict(self.names), dict(vars(lab := self.names["lab"]))
+        try:
+            yield
+        finally:
+            self.names.clear()
+            self.names |= names
+            vars(lab).update(state)
+
+    def another_value(self, name, folder):
+        """One that the parameter accepts."""
+        parameter = self.notebook.parameters[name]
+        default = parameter.default
+        if isinstance(default, str):
+            (folder / "tools.txt").write_text("get\nput\n")
+            return str(folder / "tools.txt") if parameter.takes_files else "x"
+        if isinstance(default, list):
+            return default[:-1] or [5]
+        for value in map(type(default), (default / 2, default * 2, 2**16)):
+            with suppress(LabkitError):
+                parameter.check(value)
+                if value != default:
+                    return value
+        raise AssertionError(f"no other value for {name}")
+
+    def figures_shown(self, measuring=False):
+        """The cells that still show a claim or an answer when each is run alone. The rest must refuse."""
+        showing = []
+        for cell in self.cells:
+            if not re.search(r"claim\(|lab\.(show|figure|finish|decide)\(", cell):
+                continue
+            if not measuring and re.search(r"lab\.(measure|verify)\(", cell):
+                continue
+            self.shown.clear()
+            try:
+                with self.undone():
+                    self.run(cell)
+            except LabkitError as refusal:
+                assert "again" in str(refusal) or "run the cell" in str(refusal), cell
+            if self.shown:
+                showing.append(cell)
+        return showing
+
+
+def replayed(name, stored, shown, outbox):
+    """The reader, and the record that its analysis makes of `stored`."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("LABKIT_RUN", json.dumps({"live": False, "record": str(stored), "outbox": str(outbox)}))
+        reader = Reader(name, shown)
+    return reader, Record.read(outbox / RECORD)

@@ -1,0 +1,48 @@
+"""Every kernel compiles, with no GPU, for the cards that we cannot run on."""
+
+import io
+import re
+from pathlib import Path
+
+import pytest
+from cuda.core import Program, ProgramOptions
+
+from labkit.gpu import CompileError, Source
+from labkit.gpu.source import ALL_TARGETS
+from tests.conftest import CHECKOUT
+
+KERNELS = sorted([*CHECKOUT.glob("labs/kernels/*.cu"), *CHECKOUT.glob("labkit/**/kernels/*.cu")])
+
+
+@pytest.mark.parametrize("path", KERNELS, ids=lambda path: path.name)
+def test_a_kernel_compiles_for_each_architecture_it_declares(path):
+    source = Source.read(path)
+    cubins = {source.cubin(sm) for sm in source.targets}
+    assert len(cubins) == len(source.targets) > 0
+    for name in re.findall(r'extern "C" __global__ void (?!name|__)(\w+)', source.text):
+        assert all(f".text.{name}".encode() in cubin for cubin in cubins)
+
+
+def test_a_source_declares_its_targets_or_gets_them_all():
+    assert Source("// targets: sm_90 sm_120\n").targets == (90, 120)
+    assert Source("").targets == ALL_TARGETS == (80, 86, 89, 90, 100, 120)
+
+
+def test_a_compile_error_names_its_line():
+    with pytest.raises(CompileError, match=r"mine\.cu\(2\).*nothing"):
+        Source("\n__global__ void k() { nothing(); }", Path("mine.cu")).cubin(80)
+
+
+@pytest.mark.parametrize(("sm", "tile", "block_limit_kib"), [(120, 16, 99), (80, 32, 163), (90, 64, 227)])
+def test_a_tree_tile_fits_its_card_and_the_headlines_arms_do_not_spill(open_lab, sm, tile, block_limit_kib):
+    """The limits are the Programming Guide's, for shared memory a block."""
+    lab = open_lab("tree_mask")
+    source, nbytes = lab["streaming"], lab["shared_bytes"](tile)
+    assert nbytes <= 1024 * block_limit_kib < lab["shared_bytes"](2 * tile)
+    text, log = f"#define TILE {tile}\n{source.text}\nstatic_assert(SHARED_BYTES == {nbytes});", io.StringIO()
+    options = ProgramOptions(
+        arch=f"sm_{sm}", std="c++17", include_path=[str(source.path.parent)], ptxas_options=["-v"]
+    )
+    Program(text, "c++", options).compile("cubin", logs=log)
+    spills = dict(re.findall(r"function '(\w+)'.*?(\d+) bytes spill stores", log.getvalue(), re.S))
+    assert [spills[f"attend_{arm}"] for arm in ("all", "chain", "tree")] == ["0"] * 3
