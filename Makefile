@@ -17,8 +17,8 @@ endif
 LABKIT := $(PYTHON) -m labkit
 
 RERUNS ?= 5
-# Processes at a time under the sanitizer.
-JOBS ?= 8
+# Processes at a time under each of the sanitizer's two tools.
+JOBS ?= 4
 
 .PHONY: labs test test-setup chromium lint test-labs test-rest jupyter check spread sanitize memcheck memcheck-loops racecheck
 
@@ -69,25 +69,28 @@ spread: $(SETUP)
 	for n in $$(seq $(RERUNS)); do $(LABKIT) run --live --results $$all/$$n $(ARGS) || exit; done && \
 	$(LABKIT) spread $$all/*
 
-# `$(call sanitized,tool,which tests,tests a process)`. A test's id may hold spaces, so only line ends part them.
+# `$(call sanitized,tool,which tests,tests a process,processes)`. A test's id may hold spaces, so only line ends part them.
 # API errors are not reported, because the labs provoke refusals on purpose. docs/method.md has the limits.
 sanitized = tests=$$($(PYTHON) -m pytest -q --collect-only -m 'gpu and $(2)' $(ON_CARD) | grep ::) && \
-	printf '%s\n' "$$tests" | xargs -d '\n' -P $(JOBS) -n $(3) \
+	printf '%s\n' "$$tests" | xargs -d '\n' -P $(4) -n $(3) \
 	compute-sanitizer --error-exitcode 1 --report-api-errors no --tool $(1) $(PYTHON) -m pytest -q -p no:cacheprovider
 ON_CARD = $(shell find tests -name 'test_*_on_card.py')
 
 memcheck racecheck: export LABKIT_SANITIZING = 1
 
 memcheck: $(SETUP)
-	$(call sanitized,memcheck,not unsanitized and not device_loop,4)
+	$(call sanitized,memcheck,not unsanitized and not device_loop,4,$(JOBS))
 
 memcheck-loops: $(SETUP)
-	$(call sanitized,memcheck,device_loop,1)
+	$(call sanitized,memcheck,device_loop and not unsanitized,1,1)
 
 racecheck: $(SETUP)
-	$(call sanitized,racecheck,not unsanitized and not device_loop and not long_kernel,3)
+	$(call sanitized,racecheck,not unsanitized and not device_loop and not long_kernel,3,$(JOBS))
 
-sanitize: memcheck memcheck-loops racecheck
+# Loops on the device go last and alone: they have faulted while other processes shared the card.
+sanitize: $(SETUP)
+	@$(MAKE) --no-print-directory -j2 --keep-going --output-sync memcheck racecheck
+	@$(MAKE) --no-print-directory memcheck-loops
 
 # Too little of these packages is ever imported to repay compiling them all.
 .venv/.installed: pyproject.toml

@@ -2,9 +2,9 @@
 // Rows of logits are padded to `quads` groups of four; the padding is never chosen.
 #include "labkit/decode/kernels/argmax.cuh"
 
-__constant__ unsigned bank[16384];  // all 64 KiB: four masks at 131,072 tokens
+__constant__ __align__(16) unsigned bank[16384];  // all 64 KiB: four masks at 131,072 tokens
 
-enum Space { NO_MASK, CONSTANT, GLOBAL, SHARED };
+enum Space { NO_MASK, CONSTANT, BROADCAST, REPEATING, GLOBAL, SHARED };
 constexpr unsigned THREADS = 256;
 
 template <Space space, bool finish>
@@ -16,9 +16,14 @@ __device__ void sample(const float4* logits, unsigned vocabulary, const unsigned
 #pragma unroll 1
     for (unsigned first = blockIdx.x * THREADS; first < quads; first += gridDim.x * THREADS) {
         const unsigned quad = min(first + threadIdx.x, quads - 1), word = row * words + quad / 8;
-        unsigned bits = space == NO_MASK || space == CONSTANT ? ~0u : masks[word];
+        unsigned bits = space == GLOBAL || space == SHARED ? masks[word] : ~0u;
         const float4 scores = logits[size_t(row) * quads + quad];
         if (space == CONSTANT) bits = bank[word];  // a warp covers 128 tokens: four addresses
+        if (space == BROADCAST) {                  // one address: every lane reads all four words, and keeps its own
+            const uint4 four = reinterpret_cast<const uint4*>(bank)[word / 4];
+            bits = word & 2 ? word & 1 ? four.w : four.z : word & 1 ? four.y : four.x;
+        }
+        if (space == REPEATING) bits = bank[word % 32];  // right only for a mask that repeats every 128 bytes
         if (space == SHARED) {
             if (threadIdx.x % 8 == 0) staged[threadIdx.x / 8] = bits;
             __syncthreads();
@@ -43,6 +48,8 @@ __device__ void sample(const float4* logits, unsigned vocabulary, const unsigned
     }
 SAMPLER(no_mask, NO_MASK, true)
 SAMPLER(mask_in_constant, CONSTANT, true)
+SAMPLER(mask_in_constant_broadcast, BROADCAST, true)
+SAMPLER(mask_in_constant_repeating, REPEATING, true)
 SAMPLER(mask_in_global, GLOBAL, true)
 SAMPLER(mask_in_shared, SHARED, true)
 SAMPLER(scan_no_mask, NO_MASK, false)

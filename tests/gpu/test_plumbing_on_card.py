@@ -25,7 +25,7 @@ def test_wrong_arguments_are_refused_before_the_launch(gpu):
     for arguments, message in [
         ((1.0, x), "takes 5 arguments"),
         ((x, x, 0.0, 1, x), "argument 1"),
-        ((1.0, np.zeros(8), 0.0, 1, x), "gpu.array"),
+        ((1.0, np.zeros(8), 0.0, 1, gpu.zeros(8, np.float64)), "gpu.array"),
     ]:
         with pytest.raises(UsageError, match=message):
             kernel.bind(1, 1, *arguments)

@@ -77,8 +77,9 @@ def test_logits_match_at_every_position_and_nothing_else_is_written(gpu, bands, 
     assert np.abs(found - neox.logits(model, [0, *tokens[1:]], dtype=np.float64))[-1].max() > BOUND / 10
 
 
-def test_the_resident_engine_on_requests_short_enough_for_racecheck(gpu):
-    decoder, names = build(gpu, MODEL, "resident"), {(5, 6), (7, 8)}
+@pytest.mark.parametrize("engine", ["resident", ENGINES[1]])
+def test_requests_short_enough_for_racecheck(gpu, engine):
+    decoder, names = build(gpu, MODEL, engine), {(5, 6), (7, 8)}
     assert decoder.generate([3, 4], 2, end_tokens=()).tokens == greedy([3, 4], 2)
     assert decoder.generate([3], 4, trie=Trie.build(names, [0], 320)).tokens == greedy([3], 4, names, (0,))
 
@@ -95,9 +96,14 @@ def test_a_request_stops_at_its_end_token_or_its_cap(decoder):
     assert decoder.generate(prompt[:1], 3, end_tokens=()).tokens == greedy(prompt[:1], 3)
 
 
+# The wide trie needs a new buffer, and in a WHILE body memcheck knows none that is younger than the graph.
+@pytest.mark.parametrize(
+    "engine",
+    [ENGINES[0], *(pytest.param(e.values[0], id=e.id, marks=pytest.mark.unsanitized) for e in ENGINES[1:])],
+)
 @pytest.mark.parametrize("ends", [(0, 319), (319,)])
-def test_a_new_trie_needs_no_rebuild(decoder, ends):
-    rng = np.random.default_rng(1)
+def test_a_new_trie_needs_no_rebuild(gpu, engine, ends):
+    decoder, rng = build(gpu, MODEL, engine), np.random.default_rng(1)
     wide = {tuple(rng.integers(1, 319, rng.integers(1, 4)).tolist()) for _ in range(4000)}
     for names in ({(5, 6, 7)}, wide, {(9,), (9, 8), (9, 8, 7), (4, 4)}, wide):
         trie = Trie.build(names, ends, 320)
