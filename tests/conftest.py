@@ -15,15 +15,22 @@ from labkit.cli import main
 from labkit.records.claims import Claim
 from labkit.records.record import Record
 
-pytest_plugins = ["tests.on_card"]
+pytest_plugins = ["tests.on_card", "tests.lab.toy"]
 
 CHECKOUT = Path(__file__).parents[1]
 CARD = {"gpu": "NVIDIA Test 100", "driver": "580.1", "unit": f"test-{os.getpid()}", "sm": 90, "cpu": "A"}
 OTHER_CARD = {**CARD, "gpu": "NVIDIA Test 200"}
+BUSY = [{"lost_to_others": 0.5}] * 2
 
 
 def make_claim(measured=10.0, id="cost", **fields):
     return Claim(id, **{"statement": "What it costs", "measured": measured, "headline": True, **fields})
+
+
+def timed(value, within=0.01, **fields):
+    """A claim that varies from run to run."""
+    fields = {"clock": "device", "better": "lower", "unit": "µs", **fields}
+    return make_claim(value, low=value - within, high=value + within, **fields)
 
 
 def make_record(*claims, lab="demo", card=CARD, conditions=(), **fields):

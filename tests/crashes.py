@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from labkit.records import folder
+from labkit.records.store import store
 
 
 def crashes_while_storing(results, record, scratch):
@@ -24,5 +24,5 @@ def crashes_while_storing(results, record, scratch):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Path, "rename", copying(os.rename))
         patch.setattr(Path, "replace", copying(os.replace))
-        folder.store(results, record)
+        store(results, record)
     return crashes
