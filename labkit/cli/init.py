@@ -21,7 +21,7 @@ def init(folder: Path) -> None:
     """Copy the notebooks, kernels and harness into `folder/labs`. What is there already stays as it is."""
     source, labs = shipped() / "labs", folder / "labs"
     found = (path.relative_to(source) for path in sorted(source.rglob("*")) if path.is_file())
-    names = [name for name in found if not any(part.startswith((".", "__")) for part in name.parts)]
+    names = [name for name in found if not any(part.startswith((".", "__pycache__")) for part in name.parts)]
     if not names:
         raise LabkitError(f"This installation has no labs in {source}: install labkit again.")
     for parent in {parent for name in names for parent in (labs / name).parents}:

@@ -7,10 +7,13 @@ from pathlib import Path
 
 import pytest
 
+from labkit.notebook.document import labs_in
+from labkit.notebook.fingerprint import fingerprint
 from labkit.notebook.places import project_root, results_to_read
 from tests.conftest import CHECKOUT, snapshot, write_notebook
 
-LABS = {name: text for name, text in snapshot(CHECKOUT / "labs").items() if ".ipynb_checkpoints" not in name}
+LITTER = {".ipynb_checkpoints", "__pycache__"}
+LABS = {name: text for name, text in snapshot(CHECKOUT / "labs").items() if not LITTER & {*name.split("/")}}
 
 
 def test_init_copies_every_notebook_and_kernel_as_it_is(project, labkit):
@@ -70,3 +73,12 @@ def test_a_failed_first_run_leaves_the_shipped_record_to_replay(project):
     assert results_to_read(project.results) == project.results
     (folder / "record.json").touch()
     assert results_to_read(project.results, "timers") == project.results
+
+
+def test_the_copies_measure_as_the_shipped_labs_do(project, labkit):
+    labkit("init")
+    copies, originals = (
+        {name: fingerprint(lab, {}) for name, lab in labs_in(folder).items()}
+        for folder in (project.labs, CHECKOUT / "labs")
+    )
+    assert copies == originals != {}
