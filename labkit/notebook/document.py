@@ -16,6 +16,12 @@ from labkit.notebook.parameters import Parameter, declared
 from labkit.notebook.places import labs_folder, shipped
 from labkit.notebook.statements import Statement, describe, measuring
 
+_IPYTHON = (
+    (re.compile(r"^(\s*(?:[\w, ]+=\s*)?)%time\s+"), r"\1"),  # what it times may measure
+    (re.compile(r"^(\s*(?:[\w, ]+=\s*)?)[%!?].*"), r"\1None"),
+    (re.compile(r"^(\s*)[\w.]+\?+\s*$"), r"\1None"),
+)
+
 
 def suggestion(word: str, choices: list[str]) -> str:
     close = difflib.get_close_matches(word, choices, n=1)
@@ -114,12 +120,18 @@ class Notebook:
 
 
 def _as_python(text: str) -> str:
-    """Without IPython's magics, unless it is Python as it stands."""
-    try:
-        ast.parse(text)
-    except SyntaxError:
-        return re.sub(r"^([ \t]*)[%!].*", r"\1pass", text, flags=re.M)
-    return text
+    """Without IPython's own syntax. Only lines that Python refuses change: `% n` may continue a line."""
+    lines = text.split("\n")
+    while True:
+        try:
+            ast.parse(text := "\n".join(lines))
+            return text
+        except SyntaxError as error:
+            at = min(error.lineno or 1, len(lines)) - 1
+        plain = (pattern.sub(instead, lines[at]) for pattern, instead in _IPYTHON)
+        if (line := next((line for line in plain if line != lines[at]), None)) is None:
+            return text
+        lines[at] = line
 
 
 def labs_in(folder: Path) -> dict[str, Notebook]:

@@ -66,6 +66,8 @@ class Parameter:
     def check(self, value: Any) -> None:
         if isinstance(value, str) and isinstance(self.default, int | float | list):
             raise UsageError(f"{self.name} takes a value such as {self.default!r}, not the text {value!r}.")
+        if isinstance(self.default, str) and isinstance(value, int | float | list):
+            raise UsageError(f"{self.name} takes text in quotes, not {value!r}.")
         if type(self.default) is int and isinstance(value, float):
             raise UsageError(f"{self.name} takes a whole number, not {value!r}.")
         if isinstance(self.default, list) and self.default and isinstance(value, int | float):
@@ -96,9 +98,14 @@ def declared(cell: str, where: str) -> dict[str, Parameter]:
                     default = plain(ast.literal_eval(value))
                 except (ValueError, TypeError):
                     raise UsageError(f"The parameter {name} of {where} must be a plain literal.") from None
-                rest = cell.split("\n")[(statement.end_lineno or 1) - 1].encode()[statement.end_col_offset :]
-                found[name] = Parameter(name, default, rest.decode().strip(" #"))
+                # A formatter puts brackets round a value whose comment is long, and the comment inside them.
+                found[name] = Parameter(name, default, _after(statement, cell) or _after(value, cell))
     return found
+
+
+def _after(node: ast.stmt | ast.expr, cell: str) -> str:
+    rest = cell.split("\n")[(node.end_lineno or 1) - 1].encode()[node.end_col_offset :]
+    return rest.decode().partition("#")[2].strip(" #")
 
 
 def plain(value: Any) -> Any:

@@ -5,8 +5,9 @@ import textwrap
 
 import pytest
 
+from labkit.notebook import fingerprint
 from labkit.notebook.document import Notebook
-from labkit.records import fingerprint, table
+from labkit.records.staleness import stale
 from tests.conftest import make_record, write_notebook
 
 PARAMETERS = """
@@ -19,6 +20,8 @@ CELLS = [
     %matplotlib inline
     from labkit.lab import Lab
     from labkit.measure import timer
+    from harness.inputs import LONGEST
+    from harness.drawing import MARGIN
 
     lab = Lab("demo", globals())
     source = lab.kernels("demo.cu")
@@ -26,7 +29,7 @@ CELLS = [
     arms = {"plain": 1}
     arms["fused"] = 2
     shapes = []
-    shapes.append(31)
+    shapes.append(31 + LONGEST)
     colour = "red"
     """,
     '''
@@ -41,7 +44,7 @@ CELLS = [
     ''',
     """
     axes = lab.figure()
-    axes.plot(samples, color=colour, label="time")
+    axes.plot(samples, color=colour, margin=MARGIN, label="time")
     """,
     """
     share = samples.median() / step_time_us
@@ -56,6 +59,9 @@ FILES = {
         // Adds one.
         __global__ void add(int* x) { *x += 1; /* in place */ printf("a//b"); }
     """,
+    "labs/harness/inputs.py": "from harness.filling import FILL\nLONGEST = 9",
+    "labs/harness/filling.py": "FILL = 7",
+    "labs/harness/drawing.py": "MARGIN = 4",
     "labs/kernels/step.cuh": "constexpr int WIDTH = 32;",
     "labs/kernels/other_lab.cu": "constexpr int OTHER = 1;",
     "labkit/decode/kernels/shared.cuh": "constexpr int LANES = 32;",
@@ -93,7 +99,7 @@ def stale_after(project, monkeypatch):
             project.lab("01_demo", *cells, parameters=PARAMETERS.replace(old, new))
             for name, text in FILES.items():
                 (project.root / name).write_text(textwrap.dedent(text.replace(old, new)))
-        return table.entry("card", record).stale
+        return stale(record)
 
     return edit
 
@@ -113,16 +119,22 @@ HARMLESS = {
     "CUDA indentation": ("{ *x", "{\n            *x"),
     "another lab's kernel": ("OTHER = 1", "OTHER = 2"),
     "an annotation in labkit": ("-> float", "-> int"),
-    "labkit code that is never reached": ("111", "222"),
+    "the arithmetic behind a claim": ("median()", "mean()"),
+    "a claim's wording": ("Of a step", "Of your step"),
+    "a saved measuring parameter": ("size = 64", "size = 65"),
+    "a magic": ("%matplotlib inline", "!nvidia-smi"),
+    "a module that only a plot uses": ("MARGIN = 4", "MARGIN = 5"),
+    "a name that only the analysis imports": ("import timer\n    from h", "import timer, unused\n    from h"),
 }
 MATERIAL = {
-    "a measuring parameter": ("size = 64", "size = 65"),
     "the step": ("size + n", "size - n"),
     "a function that the step calls": ("n * REPEATS", "n + REPEATS"),
     "a constant that it reads": ("REPEATS = 5", "REPEATS = 6"),
     "an item set in place": ('["fused"] = 2', '["fused"] = 3'),
-    "a list grown in place": ("append(31)", "append(33)"),
-    "the arithmetic behind a claim": ("median()", "mean()"),
+    "a list grown in place": ("append(31", "append(33"),
+    "labkit code that is never reached": ("111", "222"),
+    "a harness module": ("LONGEST = 9", "LONGEST = 8"),
+    "a module that the harness imports": ("FILL = 7", "FILL = 6"),
     "the kernel": ("+= 1", "+= 2"),
     "a string that looks like a comment": ("a//b", "a//c"),
     "a header beside it": ("WIDTH = 32", "WIDTH = 64"),
@@ -170,4 +182,31 @@ def test_outputs_and_renumbering_leave_it_fresh_but_a_lost_notebook_does_not(sta
 )
 def test_a_parameter_is_a_measuring_one_when_a_step_can_see_it(tmp_path, code, measuring):
     notebook = Notebook(write_notebook(tmp_path / "demo.ipynb", code, parameters="a = 1\nb = 2"))
-    assert fingerprint.measuring_parameters(notebook) == measuring
+    assert notebook.measuring_parameters == measuring
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "%%time\nlab.measure(step, a, 1)",
+        "%time samples = lab.measure(step, a, 1)",
+        "if True:\n    !nvidia-smi\n    lab.measure(step, a, 1)",
+        "cards = !nvidia-smi -L\nlab.measure(step, a, 1)",
+        "here = %pwd\nlab.measure(step, a, 1)",
+        "lab.measure?\nlab.measure(step, a, 1)",
+        "%pwd\nlab.measure(step, a\n    % 1)",
+        "lab.measure(step, a\n    % 1)",
+    ],
+)
+def test_ipythons_syntax_hides_no_measurement(tmp_path, cell):
+    before, after = (
+        Notebook(write_notebook(tmp_path / f"{n}.ipynb", cell.replace("1)", f"{n})"), parameters="a = 1"))
+        for n in (1, 2)
+    )
+    assert before.measuring_parameters == ["a"]
+    assert fingerprint.fingerprint(before, {}) != fingerprint.fingerprint(after, {})
+
+
+def test_a_measuring_parameters_value_is_part_of_the_hash(project):
+    notebook = Notebook(project.lab("demo", *CELLS, parameters=PARAMETERS))
+    assert fingerprint.fingerprint(notebook, {"size": 64}) != fingerprint.fingerprint(notebook, {"size": 65})

@@ -99,6 +99,10 @@ def test_the_cell_gives_defaults_and_comments():
     ]
 
 
+def test_a_comment_survives_the_brackets_that_a_formatter_puts_round_a_long_line():
+    assert declared("size = (\n    1024  # MiB (64 to 2048)\n)", "lab")["size"].comment == "MiB (64 to 2048)"
+
+
 @pytest.mark.parametrize("cell", ["size = 2 ** 20", "size = {1}", "size = "])
 def test_a_default_must_be_a_literal(cell):
     with pytest.raises(UsageError, match=r"demo\.ipynb"):
@@ -148,3 +152,10 @@ def test_list_shows_titles_and_which_parameters_work_in_a_replay(project, labkit
     assert (code, title) == (0, "demo: Does it pay?")
     assert tokens == "tokens = 500 length of the sequence (16 to 4096)"
     assert sizes.endswith("works in a replay")
+
+
+def test_a_parameters_cell_that_lost_its_tag_is_named_as_the_cause(project, labkit):
+    project.lab("demo", CELL)
+    code, _, err = labkit("run", "--replay", "-p", "tokens", "20")
+    assert code == 2 and "No cell of demo.ipynb is tagged `parameters`" in err
+    assert "No cell is tagged" in labkit("list").out
