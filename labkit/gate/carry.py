@@ -5,19 +5,23 @@ from pathlib import Path
 
 from labkit.errors import UsageError
 from labkit.gate.judge import passes
-from labkit.records.folder import card_folders, is_earlier_driver, lab_folders, last_good, latest
+from labkit.records.folder import card_folders, is_earlier_driver, last_good, latest
 from labkit.records.history import HISTORY, History, Run
+from labkit.records.moved import home, split_from
 from labkit.records.record import Record
 from labkit.records.writing import write_text, writing
 
 
 def remember(card: Path, lab: str) -> None:
     """Add the card's stored record of `lab` to its history, if it has one that can be read."""
-    if lab in lab_folders(card):
-        with writing(card.parent):
-            history = History.read(card)
-            if (record := last_good(card, lab)) and (grown := history.adding(record, passes)).runs:
-                write_text(card / HISTORY, grown.text())
+    if not (record := last_good(card, lab)):
+        return
+    # A row that another lab has taken over is older here, and would end the history that it has there.
+    taken = [name for name in split_from(lab) if last_good(card, name)]
+    record.claims = [claim for claim in record.claims if home(lab, claim.id) not in taken]
+    with writing(card.parent):
+        if (grown := History.read(card).adding(record, passes)).runs:
+            write_text(card / HISTORY, grown.text())
 
 
 def add_reruns(results: Path, reruns: Sequence[Path]) -> dict[Path, dict[str, int]]:

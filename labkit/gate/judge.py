@@ -58,7 +58,7 @@ def by_size(
             return Judgement(
                 "ambiguous", f"differs between cards, and has fewer than {MIN_RUNS} earlier runs"
             )
-        allowed = max(allowed, abs(was) / (2 if a.better == "higher" else 1))
+        allowed = max(allowed, abs(was) / (1 if moved * was > 0 else 2))
         remark = " (a factor of two: the history has few cards)"
 
     within_runs = math.hypot(_reach(a, moved), _reach(b, -moved))
@@ -80,12 +80,20 @@ def passes(claim: Claim, run: Run, earlier: list[Run]) -> bool:
     """Whether a claim keeps its history: the code is the same, or its figure has not moved either way."""
     if same_code(claim, run, earlier):
         return True
+    value = run.figures[claim.id]
+    if own := [other.figures[claim.id] for other in earlier if other.identity == run.identity]:
+        # The same samples, analysed afresh: no noise can excuse a move.
+        return math.isclose(own[0], value, rel_tol=TOLERANCE["device"] / 100, abs_tol=claim.slack)
     base = next((other for other in earlier[::-1] if other.unit == run.unit), earlier[-1])
-    shift = base.figures[claim.id] - run.figures[claim.id]
+    shift = base.figures[claim.id] - value
     low, high = (None if end is None else end + shift for end in (claim.low, claim.high))
     before = replace(claim, measured=base.figures[claim.id], low=low, high=high)
     found = by_size(before, base, claim, run, earlier, None)
-    return found.limit is None or abs(found.moved) <= found.limit
+    if found.limit is not None:
+        return abs(found.moved) <= found.limit
+    # Another host may explain a factor of two. Beyond that, the old code's median would be quoted.
+    was = statistics.median(other.figures[claim.id] for other in earlier)
+    return math.isclose(was, value, rel_tol=0.5, abs_tol=claim.slack + _reach(claim, was - value))
 
 
 def _outcome(a: Claim, b: Claim, moved: float, allowed: float, noise: float, note: str) -> tuple[str, str]:

@@ -217,7 +217,7 @@ class Lab:
             claims=self._with_history(found.headline_first()),
             decisions=list(found.decisions.values()),
             summary=found.summary,
-            analysis_parameters={k: v for k, v in self._parameters.items() if k not in record.parameters},
+            analysis_parameters=self._analysis_parameters,
         )
         answer = views.answer(record, self.provenance, ["stale"] * self._tables.stale + record.flags)
         self._top.update(HTML(answer))
@@ -225,8 +225,13 @@ class Lab:
         if self._settings.outbox:
             write_files(Path(self._settings.outbox), record.files())
 
+    @property
+    def _analysis_parameters(self) -> dict[str, Any]:
+        return {k: v for k, v in self._parameters.items() if k not in self._tables.record.parameters}
+
     def _with_history(self, claims: list[Claim]) -> list[Claim]:
-        return self._tables.history.annotate(self._tables.record, claims, passes if self.live else same_code)
+        record = replace(self._tables.record, analysis_parameters=self._analysis_parameters)
+        return self._tables.history.annotate(record, claims, passes if self.live else same_code)
 
     def _show_claim(self, id: str) -> None:
         claims = self._findings.claims
@@ -237,7 +242,11 @@ class Lab:
             self._fold.append(views.claim(shown, self.live))
 
     def _check_current(self) -> None:
-        now = outdated.parameter_values(self._notebook, self._namespace)
+        try:
+            now = outdated.parameter_values(self._notebook, self._namespace)
+        except UsageError as error:
+            self._top.update(HTML(views.banner(f"No figure is shown: {error}")))
+            raise
         if reason := outdated.change(self._notebook, self._parameters, now):
             self._top.update(HTML(views.banner(reason)))
             raise outdated.Outdated(reason + self._refusal)

@@ -35,7 +35,7 @@ class Run:
         figures = {c.id: c.measured for c in varying if isinstance(c.measured, int | float)}
         unit, driver, cpu = map(record.card.get, ("unit", "driver", "cpu"))
         return cls(
-            record.lab, record.recorded_at, unit, driver, cpu, record.fingerprint, figures, record.parameters
+            record.lab, record.recorded_at, unit, driver, cpu, record.fingerprint, figures, record.settings
         )
 
     @property
@@ -52,7 +52,10 @@ def same_code(claim: Claim, run: Run, earlier: list[Run]) -> bool:
     """Enough for a stored record, which its own run has already judged."""
     if own := [other for other in earlier if other.identity == run.identity]:
         return math.isclose(own[0].figures[claim.id], run.figures[claim.id], rel_tol=1e-9, abs_tol=1e-12)
-    return (earlier[-1].fingerprint, earlier[-1].driver) == (run.fingerprint, run.driver)
+    last = earlier[-1]
+    # The hash leaves out the parameters of the analysis, on which a figure may also depend.
+    alike = all(last.parameters.get(name, value) == value for name, value in run.parameters.items())
+    return alike and (last.fingerprint, last.driver) == (run.fingerprint, run.driver)
 
 
 @dataclass(frozen=True)

@@ -2,25 +2,18 @@
 
 import json
 import shutil
-from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from labkit.gate.compare import compare
-from labkit.records import folder
 from labkit.records.claims import Documented
+from labkit.records.history import History
 from labkit.records.record import failure
-from labkit.records.spread import spread_of
-from tests.conftest import CARD, OTHER_CARD, make_claim, make_record
+from labkit.records.store import store
+from tests.conftest import BUSY, CARD, OTHER_CARD, make_claim, make_record, timed
 
-BUSY = [{"lost_to_others": 0.5}] * 2
 LIMIT = Documented(101, "description", "Guide", relation="at most")
-
-
-def timed(value, within=0.01, **fields):
-    fields = {"clock": "device", "better": "lower", "unit": "µs", **fields}
-    return make_claim(value, low=value - within, high=value + within, **fields)
 
 
 def withheld(why, **fields):
@@ -33,7 +26,7 @@ def judge(tmp_path):
 
     def call(base, new, tolerance=None):
         for name, item in (("base", base), ("new", new)):
-            folder.store(tmp_path / name, item if hasattr(item, "claims") else make_record(item))
+            store(tmp_path / name, item if hasattr(item, "claims") else make_record(item))
         return [
             (f.judgement.outcome, f.judgement.trips)
             for f in compare(tmp_path / "base", tmp_path / "new", tolerance)
@@ -101,9 +94,15 @@ def test_a_failed_lab_trips_even_with_a_good_record_beside_it(judge):
     ids=str,
 )
 def test_different_cards_or_parameters_are_never_gated(judge, other):
-    base = make_record(timed(100), *(make_claim("refused", id, headline=False) for id in ("rule", "lost")))
-    new = make_record(timed(200), make_claim("clamped", "rule", headline=False), **other)
+    usual = {"parameters": {"size": 1}, "analysis_parameters": {"step_us": 1}}
+    rules = (make_claim("refused", id, headline=False) for id in ("rule", "lost"))
+    base = make_record(timed(100), *rules, **usual)
+    new = make_record(timed(200), make_claim("clamped", "rule", headline=False), **usual | other)
     assert judge(base, new) == [("ambiguous", False), ("ambiguous", False), ("missing", False)]
+
+
+def test_a_parameter_that_a_release_has_added_does_not_open_the_gate(judge):
+    assert judge(timed(100), make_record(timed(200), parameters={"suffix": ""})) == [("worse", True)]
 
 
 def test_a_busy_card_excuses_a_timing_but_not_a_behaviour(judge):
@@ -120,7 +119,7 @@ def test_another_cpu_excuses_only_host_timings_and_a_new_driver_nothing(judge, c
 @pytest.mark.parametrize("base", ["base", "base/test-100"])
 @pytest.mark.parametrize("new", ["new", "new/test-100"])
 def test_results_folders_and_card_folders_mix_and_cards_not_rerun_are_left_out(project, judge, base, new):
-    folder.store(project.root / "base", make_record(timed(50), card=OTHER_CARD))
+    store(project.root / "base", make_record(timed(50), card=OTHER_CARD))
     judge(timed(100), timed(110))
     (finding,) = compare(project.root / base, project.root / new)
     assert (finding.base.measured, finding.new.measured, finding.judgement.trips) == (100, 110, True)
@@ -150,20 +149,18 @@ def test_exit_codes(project, judge, labkit, args, code, message):
 def reruns(project, values, **fields):
     for day, value in enumerate(values, 1):
         record = make_record(timed(value), recorded_at=f"2026-02-{day:02}T00:00:00Z", **fields)
-        folder.store(project.root / f"rerun{day}", record)
+        store(project.root / f"rerun{day}", record)
     return sorted(project.root.glob("rerun*"))
 
 
 def test_a_measured_spread_excuses_what_reruns_do_anyway_and_no_more(project, judge, labkit):
     assert judge(timed(100), timed(108)) == [("worse", True)]
     assert labkit("spread", *reruns(project, [94, 106, 97, 104]), "--results", "base").code == 0
-    expected = np.std([100, 94, 106, 97, 104], ddof=1)
-    assert spread_of(project.root / "base/test-100", make_record()).deviations == {
-        "cost": pytest.approx(expected)
-    }
+    runs = History.read(project.root / "base/test-100").runs
+    assert [run.figures["cost"] for run in runs] == [100, 94, 106, 97, 104]
     assert judge(timed(100), timed(108)) == [("ambiguous", False)]
     assert judge(timed(100), timed(200)) == [("worse", True)]
-    edited = replace(make_record(timed(100)), fingerprint="other code")
+    edited = make_record(timed(100), fingerprint="other code", recorded_at="2026-03-01T00:00:00Z")
     assert judge(edited, timed(108)) == [("worse", True)]
 
 
@@ -176,7 +173,7 @@ def test_ten_percent_trips_a_steady_figure_and_its_reruns_do_not(project, judge,
 
 @pytest.mark.parametrize("other", [{"card": OTHER_CARD}, {"fingerprint": "x"}, {"conditions": BUSY}], ids=str)
 def test_other_experiments_and_copies_are_not_reruns(project, labkit, other):
-    folder.store(project.results, make_record(timed(100)))
+    store(project.results, make_record(timed(100)))
     copies = [shutil.copytree(project.results, project.root / f"copy{n}") for n in range(4)]
     outcome = labkit("spread", *copies, *reruns(project, [99, 101, 102, 98], **other), "--results", "results")
     assert outcome.code == 2 and "reruns" in outcome.err
@@ -192,14 +189,14 @@ def test_an_unreadable_spread_stops_the_gate(project, judge, labkit, text, messa
 
 
 def test_on_a_new_host_only_device_timings_are_judged_and_the_summary_says_so(project, labkit):
-    def store(name, card, host_time, device_time):
+    def keep(name, card, host_time, device_time):
         claims = timed(host_time, clock="host"), timed(device_time, id="kernel", headline=False)
-        folder.store(project.root / name, make_record(*claims, card=card))
+        store(project.root / name, make_record(*claims, card=card))
 
     elsewhere = {**CARD, "unit": "another"}
-    store("base", CARD, 100, 100)
-    store("slow_host", elsewhere, 130, 100)
-    store("slow_kernel", elsewhere, 100, 110)
+    keep("base", CARD, 100, 100)
+    keep("slow_host", elsewhere, 130, 100)
+    keep("slow_kernel", elsewhere, 100, 110)
     outcome = labkit("compare", "base", "slow_host")
     assert outcome.code == 0
     assert "1 of 2 timings were NOT judged" in outcome.out
@@ -217,11 +214,38 @@ def test_differences_between_cards_do_not_blunt_the_gate_on_one_card(project, ju
     runs = [("a", CARD["unit"], 100.2), ("b", "other", 130.0), ("c", "other", 130.4)]
     for name, unit, value in runs:
         record = make_record(timed(value), card={**CARD, "unit": unit}, recorded_at=name)
-        folder.store(project.root / name, record)
+        store(project.root / name, record)
     assert labkit("spread", "a", "b", "c", "--results", "base").code == 0
-    pooled = np.sqrt((np.var([100, 100.2], ddof=1) + np.var([130, 130.4], ddof=1)) / 2)
-    assert spread_of(project.root / "base/test-100", make_record()).on_one_card["cost"] == pytest.approx(
-        pooled
-    )
     assert labkit("compare", "base", "new").code == 1
     assert labkit("compare", "base", "b").code == 0
+
+
+@pytest.fixture
+def on_a_third_card(project, judge, labkit):
+    """Judges a figure against a history of 100, 108, 109, 110 and 111, whose stored record is the 100."""
+
+    def call(value, cards=2, **fields):
+        store(project.root / "base", make_record(timed(100, **fields)))
+        for n, earlier in enumerate((108, 109, 110, 111)):
+            card = {**CARD, "unit": "second"} if n % cards else CARD
+            record = make_record(timed(earlier, **fields), card=card, recorded_at=f"2026-02-0{n + 1}")
+            store(project.root / f"rerun{n}", record)
+        assert labkit("spread", *project.root.glob("rerun*"), "--results", "base").code == 0
+        new = make_record(timed(value, **fields), card={**CARD, "unit": "third"})
+        return judge(timed(100, **fields), new)[0][0]
+
+    return call
+
+
+@pytest.mark.parametrize(
+    ("value", "outcome"), [(110, "same"), (120, "ambiguous"), (140, "worse"), (80, "better")]
+)
+def test_another_card_of_the_model_is_judged_against_the_median_of_the_history(
+    on_a_third_card, value, outcome
+):
+    assert on_a_third_card(value) == outcome
+
+
+@pytest.mark.parametrize(("value", "outcome"), [(200, "same"), (60, "same"), (260, "worse"), (20, "better")])
+def test_a_host_timing_seen_on_one_card_may_differ_by_a_factor_of_two(on_a_third_card, value, outcome):
+    assert on_a_third_card(value, cards=1, clock="host") == outcome

@@ -4,7 +4,7 @@ import pytest
 
 from labkit.notebook.document import Notebook
 from labkit.notebook.fingerprint import fingerprint
-from labkit.records import folder
+from labkit.records.store import store
 from tests.conftest import make_record, snapshot
 
 PARAMETERS = "size = 64\nscale = 1.0"
@@ -30,7 +30,7 @@ def recorded_lab(project):
     def make(name, *cells):
         notebook = Notebook(project.lab(name, *cells, parameters=PARAMETERS))
         about = {"notebook": f"labs/{name}.ipynb", "fingerprint": fingerprint(notebook, {"size": 64})}
-        folder.store(project.results, make_record(lab=name, parameters={"size": 64}, **about))
+        store(project.results, make_record(lab=name, parameters={"size": 64}, **about))
         return snapshot(project.results)
 
     return make
@@ -47,13 +47,13 @@ def test_a_replay_analyses_afresh_says_what_it_is_and_writes_no_results(project,
     assert snapshot(project.results) == before
 
 
-def test_a_replay_of_edited_code_is_stale_everywhere(project, labkit, recorded_lab):
+def test_a_replay_of_edited_code_is_stale_everywhere(project, labkit, toy, recorded_lab):
     recorded_lab("demo", OPEN, MEASURE)
     project.lab("demo", OPEN, MEASURE.replace("{size}", "{size + 1}"), parameters=PARAMETERS)
     code, out, _ = labkit("run", "--replay")
     assert code == 0 and "; stale" in out
     assert project.headlines(project.last_run)["demo"]["stale"] == "true"
-    assert "STALE" in (project.last_run / "demo.ipynb").read_text()
+    assert "STALE" in toy.top and "2026-01-02, stale)" in toy.top
 
 
 def test_a_replay_refuses_parameters_that_were_never_measured(project, labkit, recorded_lab):
@@ -63,7 +63,7 @@ def test_a_replay_refuses_parameters_that_were_never_measured(project, labkit, r
     assert not (project.root / "runs").exists()
 
 
-def test_a_replay_of_a_damaged_record_fails_and_still_writes_no_results(project, labkit, recorded_lab):
+def test_a_replay_of_a_damaged_record_fails_and_still_writes_no_results(project, labkit, toy, recorded_lab):
     recorded_lab("demo", OPEN, MEASURE)
     (project.results / "test-100/demo/timings.csv").write_text("us\n99\n")
     before = snapshot(project.results)

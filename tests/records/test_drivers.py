@@ -2,9 +2,12 @@
 
 import pytest
 
+from labkit.gate.carry import add_reruns, remember
 from labkit.records import folder
+from labkit.records.history import History
+from labkit.records.lookup import recorded
 from labkit.records.record import failure
-from labkit.records.spread import record_spread, spread_of
+from labkit.records.store import store
 from tests.conftest import CARD, make_claim, make_record
 from tests.crashes import crashes_while_storing
 from tests.pictures import png
@@ -22,29 +25,27 @@ def figures(results):
     return {card.name: folder.latest(card)["demo"].headline.measured for card in folder.card_folders(results)}
 
 
-def reruns(project, values, card):
+def reruns(project, values, card, month=2):
     for day, value in enumerate(values, 1):
-        folder.store(
-            project.root / f"rerun{day}", timed(value, card, recorded_at=f"2026-02-0{day}T00:00:00Z")
-        )
+        store(project.root / f"rerun{day}", timed(value, card, recorded_at=f"2026-0{month}-0{day}T00:00:00Z"))
     return sorted(project.root.glob("rerun*"))
 
 
 @pytest.fixture
 def results(project):
-    folder.store(project.results, timed(100), png("red"))
+    store(project.results, timed(100), png("red"))
     return project.results
 
 
 def test_the_earlier_drivers_record_moves_aside_whole_and_the_newest_is_replayed(results):
-    folder.store(results, failure("demo", UPDATED, "it hung"))
+    store(results, failure("demo", UPDATED, "it hung"))
     assert [card.name for card in folder.card_folders(results)] == ["test-100"]
-    folder.store(results, timed(110, UPDATED))
-    folder.store(results, timed(111, UPDATED))
+    store(results, timed(110, UPDATED))
+    store(results, timed(111, UPDATED))
     assert figures(results) == {"test-100": 111, KEPT: 100}
     assert (results / KEPT / "demo/figure.png").read_bytes() == png("red")
     assert not (results / "test-100/demo/figure.png").exists()
-    replayed = [folder.recorded(results, "demo", {}, name) for name in ("", "test-100", "580.1")]
+    replayed = [recorded(results, "demo", {}, name) for name in ("", "test-100", "580.1")]
     assert [record.headline.measured for record in replayed] == [111, 111, 100]
 
 
@@ -52,28 +53,31 @@ def test_a_crash_at_any_rename_loses_neither_driver(results, tmp_path):
     crashes = crashes_while_storing(results, timed(110, UPDATED), tmp_path)
     assert all(100 in figures(crash).values() and "test-100" in figures(crash) for crash in crashes)
     for crash in crashes:
-        folder.store(crash, timed(120, UPDATED))
+        store(crash, timed(120, UPDATED))
         assert figures(crash) == {"test-100": 120, KEPT: 100}
 
 
-def test_the_spread_goes_along_and_later_reruns_leave_it_alone(project, results, labkit):
-    record_spread(results, reruns(project, [90, 110], CARD))
-    folder.store(results, timed(108, UPDATED))
-    record_spread(results, reruns(project, [107, 109], UPDATED))
-    deviations = [spread_of(results / card, timed(0)).deviations["cost"] for card in (KEPT, "test-100")]
-    assert deviations == pytest.approx([10, 1])
+def test_the_history_goes_along_and_later_reruns_leave_it_alone(project, results, labkit):
+    add_reruns(results, reruns(project, [90, 110], CARD))
+    store(results, timed(108, UPDATED, recorded_at="2026-03-01T00:00:00Z"))
+    remember(results / "test-100", "demo")
+    add_reruns(results, reruns(project, [107, 109], UPDATED, month=4))
+    kept, current = (
+        [run.figures["cost"] for run in History.read(results / card).runs] for card in (KEPT, "test-100")
+    )
+    assert (kept, current) == ([100, 90, 110], [100, 90, 110, 108, 107, 109])
     assert labkit("compare", results / KEPT, results / "test-100").code == 0  # 8% is within that spread
-    folder.store(results, timed(200, UPDATED))
+    store(results, timed(200, UPDATED))
     assert labkit("compare", results / KEPT, results / "test-100").code == 1
 
 
 def test_comparing_whole_results_folders_leaves_earlier_drivers_out(project, results, labkit):
-    folder.store(results, timed(50, UPDATED))
-    folder.store(project.root / "base", timed(50, UPDATED))
+    store(results, timed(50, UPDATED))
+    store(project.root / "base", timed(50, UPDATED))
     assert labkit("compare", "base", results).code == 0
 
 
-def test_a_damaged_spread_does_not_cost_a_run_its_record(results):
+def test_a_damaged_history_does_not_cost_a_run_its_record(results):
     (results / "test-100/spread.json").write_text("{")
-    folder.store(results, timed(110, UPDATED))
+    store(results, timed(110, UPDATED))
     assert figures(results) == {"test-100": 110, KEPT: 100}

@@ -1,0 +1,98 @@
+"""`labkit reanalyse` rewrites claims from the stored samples, and a failure loses nothing."""
+
+import json
+
+import pytest
+
+from labkit.records.moved import MOVED
+from labkit.records.record import failure
+from labkit.records.store import store
+from labkit.runner.execute import execute
+from tests.conftest import CARD, make_claim, make_record, read_rows, snapshot
+from tests.lab.toy import CLAIM, FINISH, MEASURE, OPEN, PARAMETERS
+from tests.pictures import png
+
+REWORDED = CLAIM.replace("The cost", "The price")
+HALVED = CLAIM.replace(".mean()", ".mean() / 2")
+
+
+def stored(project, lab="demo"):
+    return json.loads((project.results / f"test-100/{lab}/record.json").read_text())
+
+
+@pytest.fixture
+def before(project, toy):
+    for us in (9.0, 11.0, 10.0):
+        toy.measure(us)
+    toy.us = None
+    return snapshot(project.results)
+
+
+def test_through_a_real_kernel_only_the_claims_change(project, toy, labkit, before, monkeypatch):
+    monkeypatch.setattr("labkit.runner.run.execute", execute)
+    record = stored(project)
+    toy.write(OPEN, MEASURE, REWORDED, FINISH)
+    assert labkit("reanalyse").code == 0
+    record["claims"][0]["statement"] = "The price of 64"
+    assert stored(project) == record
+    changed = {name for name, content in snapshot(project.results).items() if before[name] != content}
+    assert changed == {"test-100/demo/record.json", "results.csv", "results-excel.csv", "README.md"}
+
+
+def test_new_arithmetic_gives_a_new_figure_without_the_old_ones_history(project, toy, labkit, before):
+    toy.write(OPEN, MEASURE, HALVED, FINISH, parameters=PARAMETERS.replace("64", "32"))
+    assert labkit("reanalyse").code == 0
+    row = project.headlines()["demo"]
+    assert (row["statement"], row["measured"], row["stale"], row["runs"]) == (
+        "The cost of 64",
+        "5",
+        "false",
+        "1",
+    )
+
+
+def test_it_makes_no_stale_record_fresh(project, toy, labkit, before):
+    toy.write(OPEN, MEASURE.replace("* 3", "* 4"), CLAIM, FINISH)
+    assert labkit("reanalyse").code == 0 and project.headlines()["demo"]["stale"] == "true"
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [(HALVED, "1 / 0", FINISH), (HALVED, FINISH, "1 / 0"), (HALVED,), (FINISH,)],
+    ids=["raises", "raises at the end", "never finishes", "no headline"],
+)
+def test_a_failure_changes_nothing(project, toy, labkit, before, cells):
+    toy.write(OPEN, MEASURE, *cells)
+    code, out, _ = labkit("reanalyse")
+    assert code == 1 and "test-100/demo: FAILED, and left as it was" in out
+    assert snapshot(project.results) == before
+
+
+def test_a_later_failure_and_an_undrawn_figure_stay(project, toy, labkit, before):
+    store(project.results, failure("demo", CARD, "it hung"))
+    (figure := project.results / "test-100/demo/figure.png").write_bytes(png("red"))
+    toy.write(OPEN, MEASURE, HALVED, FINISH)
+    assert labkit("reanalyse").code == 0 and stored(project)["claims"][0]["measured"] == 5
+    assert (project.headlines()["demo"]["note"], figure.read_bytes()) == ("it hung", png("red"))
+
+
+@pytest.mark.parametrize("last_cell", [FINISH, "1 / 0"])
+def test_a_record_is_split_only_if_the_new_lab_can_take_its_rows(
+    project, toy, labkit, monkeypatch, last_cell
+):
+    record = make_record(1.0, make_claim(4.0, "moved", headline=False), parameters={"size": 64})
+    record.add_table("others", record.table("timings") * 2)
+    store(project.results, record)
+    monkeypatch.setitem(MOVED, "part", ("demo", "moved"))
+    toy.write(
+        OPEN, MEASURE.replace("timings", "others"), CLAIM.replace('"cost"', '"moved"'), last_cell, name="part"
+    )
+
+    code = labkit("reanalyse", "demo").code
+
+    rows = [(r["lab"], r["claim"], r["measured"]) for r in read_rows(project.results / "results.csv")]
+    if last_cell == FINISH:
+        assert (code, rows) == (0, [("demo", "cost", "4"), ("demo", "moved", "8"), ("part", "moved", "8")])
+        assert list(stored(project, "part")["steps"]) == ["others"]
+    else:
+        assert (code, rows) == (1, [("demo", "cost", "1"), ("demo", "moved", "4")])
