@@ -21,7 +21,7 @@ from labkit.notebook.document import Notebook
 from labkit.notebook.fingerprint import fingerprint
 from labkit.notebook.places import results_to_read
 from labkit.records.history import History
-from labkit.records.lookup import recorded
+from labkit.records.lookup import recorded, results_to_replay
 from labkit.records.moved import origin
 from labkit.records.record import RECORD, Record, card_slug
 from labkit.records.staleness import stale
@@ -127,7 +127,7 @@ def source_of(notebook: Notebook, filename: str) -> Source:
 
 def _find(notebook: Notebook, parameters: Mapping[str, Any], settings: Settings) -> Record:
     name = notebook.name
-    results = results_to_read(settings.results, name)
+    results = results_to_replay(settings.results, name)
     try:
         return recorded(results, name, parameters, settings.card, notebook.defaults)
     except LabkitError as error:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from labkit.errors import LabkitError, UsageError
+from labkit.notebook.places import results_to_read
 from labkit.records.folder import CUSTOM, card_folders, is_earlier_driver, lab_folders, last_good
 from labkit.records.moved import has_moved, origin, split_from
 from labkit.records.record import RECORD, Record
@@ -16,6 +17,13 @@ def replayable(card: Path, lab: str) -> Record | None:
         return Record.read(folder / RECORD)
     record = last_good(card, origin(lab))
     return record if record and any(has_moved(lab, claim.id) for claim in record.claims) else None
+
+
+def results_to_replay(results: Path, lab: str) -> Path:
+    """Like `results_to_read`, where a lab's samples may also lie in its origin's record."""
+    if origin(lab) != lab and any(replayable(card, lab) for card in card_folders(results)):
+        return results
+    return results_to_read(results, lab, shipped_as=origin(lab))
 
 
 def figures_of(card: Path, lab: str) -> dict[str, float]:

@@ -8,6 +8,7 @@ from typing import Any
 from labkit.errors import LabkitError, UsageError
 from labkit.notebook.document import Notebook, labs_in
 from labkit.records.figure import pictures
+from labkit.records.folder import FAILURE
 from labkit.records.record import RECORD
 from labkit.records.writing import check_ours, write_text, writing
 
@@ -27,7 +28,7 @@ def publish(run: Path, labs: Path) -> list[Path]:
     for name, notebook in executed.items():
         if name not in targets:
             raise UsageError(f"{name} is not one of the labs in {labs}.")
-        if not (run / name / RECORD).exists():
+        if not (run / name / RECORD).exists() or (run / name / FAILURE).exists():
             raise LabkitError(f"{name} failed in {run}, so nothing was published.")
         texts[targets[name].path] = _with_outputs(targets[name], notebook)
     figures = {}  # for the README

@@ -13,14 +13,15 @@ from typing import Any
 from labkit.errors import LabkitError
 from labkit.gate.carry import remember
 from labkit.notebook.document import Notebook
-from labkit.notebook.places import project_root, results_to_read, shipped
+from labkit.notebook.places import project_root, shipped
 from labkit.records import store, table
 from labkit.records.entries import Entry, entry
 from labkit.records.figure import key_figure
-from labkit.records.lookup import NotRecorded, recorded
+from labkit.records.folder import FAILURE
+from labkit.records.lookup import NotRecorded, recorded, results_to_replay
 from labkit.records.moved import origin
 from labkit.records.record import RECORD, Record, card_slug, failure
-from labkit.records.writing import check_writable, write_text, writing
+from labkit.records.writing import check_writable, write_files, write_text, writing
 from labkit.runner.console import Progress, note, say, shown
 from labkit.runner.execute import LabFailed, execute
 from labkit.runner.plan import Job
@@ -61,7 +62,7 @@ class Run:
                 continue  # becomes that lab's failed row
 
     def _results_for(self, job: Job) -> Path:
-        return self.results if self.card else results_to_read(self.results, job.notebook.name)
+        return self.results if self.card else results_to_replay(self.results, job.notebook.name)
 
     def _one(self, job: Job, scratch: Path) -> Entry:
         name, start = job.notebook.name, time.perf_counter()
@@ -69,6 +70,8 @@ class Run:
             record = self.execute(job, scratch)
         except LabkitError as error:
             record = failure(name, self.card or {"gpu": "no card (replay)", "driver": ""}, str(error))
+            with suppress(OSError):  # for a report of this run; a full disk may be why it failed
+                write_files(scratch / name, {FAILURE: record.files()[RECORD]})
         outcome = f"FAILED: {record.headline.note}" if record.failed else "done"
         record.seconds = round(time.perf_counter() - start, 1)
         say(f"{name}: {outcome} ({record.seconds} s)")

@@ -11,7 +11,9 @@ from pathlib import Path
 import pytest
 
 from labkit.records import folder, table
-from tests.conftest import CARD, hands_over, make_record, snapshot
+from labkit.records.lookup import recorded
+from labkit.records.store import store
+from tests.conftest import CARD, CHECKOUT, hands_over, make_record, snapshot
 
 pytestmark = pytest.mark.usefixtures("live")
 
@@ -27,7 +29,6 @@ RUNNER = f"""
 import signal, sys
 from labkit import cli
 from labkit.runner import plan
-from tests.conftest import CHECKOUT
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits it ignored
 plan.ask_card = lambda device: {CARD!r}
 sys.exit(cli.main(["run"]))
@@ -57,20 +58,20 @@ def assert_failed(project, lab, cause):
     row = project.headlines()[lab]
     assert (row["verdict"], row["measured"]) == ("failed", "")
     assert cause in row["note"]
-    assert folder.recorded(project.results, lab, {}).headline.measured == 1
+    assert recorded(project.results, lab, {}).headline.measured == 1
 
 
 @pytest.fixture
 def earlier(project):
     """Stores a good record of each named lab, whose headline is 1."""
 
-    def store(*labs):
+    def make(*labs):
         for lab in labs:
-            folder.store(project.results, make_record(1.0, lab=lab))
+            store(project.results, make_record(1.0, lab=lab))
         table.rebuild(project.results)
         return snapshot(project.results)
 
-    return store
+    return make
 
 
 @pytest.fixture

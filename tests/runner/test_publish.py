@@ -53,6 +53,7 @@ def test_the_newest_finished_run_is_the_default(project, labkit):
     ("spoil", "code", "message"),
     [
         (lambda run, labs: shutil.rmtree(run / "second"), 1, "second failed"),
+        (lambda run, labs: (run / "second/failure.json").touch(), 1, "second failed"),
         (lambda run, labs: write_notebook(labs / "second.ipynb", "size = 3"), 2, "has changed since"),
         (lambda run, labs: (labs / "second.ipynb").unlink(), 2, "not one of the labs"),
         (lambda run, labs: (run / "results.csv").unlink(), 2, "no finished run"),

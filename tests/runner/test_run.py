@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from labkit.records import folder
+from labkit.records.store import store
 from tests.conftest import CARD, hands_over, make_record, read_rows, snapshot
 from tests.pictures import png
 
@@ -35,7 +35,7 @@ def test_a_lab_runs_in_the_runners_interpreter_over_ipc_and_is_stored(project, l
 
 
 def test_custom_parameters_reach_the_notebook_typed_and_never_replace_the_default_record(project, labkit):
-    folder.store(project.results, make_record(1.0))
+    store(project.results, make_record(1.0))
     before = snapshot(project.results)
     check = "assert repr((warm, sizes, size)) == '(False, [1, 2], 62914560)'"
     project.lab("demo", check, hands_over(make_record(2.0)), parameters="warm = True\nsizes = [4]\nsize = 1")
@@ -51,7 +51,7 @@ def test_custom_parameters_reach_the_notebook_typed_and_never_replace_the_defaul
 
 
 def test_a_run_stores_its_key_figure_and_keeps_the_record_of_another_driver(project, labkit, monkeypatch):
-    folder.store(project.results, make_record(1.0, card={**CARD, "driver": "570.9"}))
+    store(project.results, make_record(1.0, card={**CARD, "driver": "570.9"}))
     draw = f"import IPython.display as d; d.display(d.Image({png('red')!r}))"
     project.lab("demo", draw, hands_over(make_record(2.0)))
     figure = project.results / "test-100/demo/figure.png"
@@ -65,3 +65,10 @@ def test_a_run_stores_its_key_figure_and_keeps_the_record_of_another_driver(proj
     monkeypatch.setenv("LABKIT_NO_FIGURES", "1")
     code, out, _ = labkit("run")
     assert code == 0 and "compare" not in out and not figure.exists()
+
+
+def test_a_model_of_a_refused_architecture_gets_that_reason_and_not_the_lack_of_a_gpu(project, labkit):
+    (folder := project.root / "model").mkdir()
+    (folder / "config.json").write_text('{"model_type": "llama"}')
+    code, _, err = labkit("run", "decoder", "--replay", "-p", "model", folder)
+    assert code == 2 and "model_type is 'llama'" in err and "GPU" not in err
