@@ -16,6 +16,7 @@ from labkit.notebook.document import Notebook, known_labs
 from labkit.notebook.needs import Needs
 from labkit.notebook.places import project_root, results_to_read
 from labkit.runner import diagnosis, probe
+from labkit.runner.console import say
 from labkit.runner.diagnosis import Machine
 
 
@@ -32,13 +33,13 @@ def doctor(device: int) -> int:
     machine, labs = examine(device), known_labs()
     checks = [*diagnosis.checks(machine), *_jupyter()]
     for check in checks:
-        print(f"{check.subject:<11} {check.state:<8} {check.found}")
+        say(f"{check.subject:<11} {check.state:<8} {check.found}")
         if check.remedy:
-            print(f"{'':<20} {check.remedy}")
+            say(f"{'':<20} {check.remedy}")
     broken = any(check.state == "PROBLEM" for check in checks)
     if machine.passed("load") and not broken:
         return int(not _print_labs(labs, machine))
-    print("\nNo lab will run live until that is mended." if broken else "\nThere is no GPU to measure.")
+    say("\nNo lab will run live until that is mended." if broken else "\nThere is no GPU to measure.")
     _print_what_works(labs, machine)
     return int(broken)
 
@@ -71,15 +72,15 @@ def _jupyter() -> Iterator[diagnosis.Check]:
 
 def _print_labs(labs: dict[str, Notebook], machine: Machine) -> bool:
     """Whether any will run."""
-    print(f"\nLabs on card {machine.device}, with their default parameters:")
+    say(f"\nLabs on card {machine.device}, with their default parameters:")
     width, any_runs = max(map(len, labs), default=0), False
     for name, notebook in labs.items():
         try:
             found = diagnosis.outlook(notebook.needs, with_software(machine, notebook))
         except UsageError as error:
-            print(f"  {name:<{width}}  cannot tell\n      {error}")
+            say(f"  {name:<{width}}  cannot tell\n      {error}")
             continue
-        print(f"  {name:<{width}}  {found.state}", *found.notes, sep="\n      ")
+        say("\n      ".join([f"  {name:<{width}}  {found.state}", *found.notes]))
         any_runs |= found.state != "will not run"
     return any_runs
 
@@ -87,12 +88,12 @@ def _print_labs(labs: dict[str, Notebook], machine: Machine) -> bool:
 def _print_what_works(labs: Iterable[str], machine: Machine) -> None:
     results = project_root() / "results"
     recorded = [lab for lab in labs if any(results_to_read(results, lab).glob(f"*/{lab}/record.json"))]
-    print("What still works:")
+    say("What still works:")
     if recorded and machine.passed("headers"):  # a replay compiles the kernels too
-        print(f"  labkit run --replay  reruns the analysis on recorded samples: {', '.join(recorded)}")
-    print("  labkit report        writes the recorded results as a page to quote from")
+        say(f"  labkit run --replay  reruns the analysis on recorded samples: {', '.join(recorded)}")
+    say("  labkit report        writes the recorded results as a page to quote from")
     if machine.passed("bindings"):
-        print("  labkit trie FILE     sizes the trie of your tool list")
+        say("  labkit trie FILE     sizes the trie of your tool list")
 
 
 def with_software(machine: Machine, notebook: Notebook) -> Machine:

@@ -12,6 +12,7 @@ from labkit.records.folder import CUSTOM, FAILURE, card_folders, skipped
 from labkit.records.headlines import HEADLINE_COLUMNS, headline_row
 from labkit.records.record import RECORD
 from labkit.records.table import rebuild
+from labkit.records.wording import terminal
 from labkit.records.writing import check_ours, write_text, writing
 from labkit.report.as_html import as_html
 from labkit.report.as_markdown import as_markdown
@@ -57,7 +58,7 @@ def report(results: Path, format: str | None, out: Path | None) -> None:
 
     if not target:
         sys.stdout.flush()
-        sys.stdout.buffer.write(text.encode())  # the report is UTF-8, whatever the terminal is
+        sys.stdout.buffer.write(terminal(text).encode())  # UTF-8, whatever the terminal is
         sys.stdout.buffer.flush()
         return
     _write(target, text)

@@ -4,11 +4,13 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 from importlib import metadata
 
 import pytest
 from cuda.bindings.driver import CUresult
 
+from labkit.cli.doctor import with_software
 from labkit.errors import UsageError
 from labkit.gpu.card import driver_installed
 from labkit.notebook.document import Notebook, labs_in
@@ -16,13 +18,12 @@ from labkit.notebook.needs import Needs
 from labkit.notebook.places import shipped
 from labkit.runner import diagnosis, probe
 from labkit.runner.diagnosis import Machine
-from labkit.runner.doctor import with_software
-from tests.conftest import snapshot
+from tests.conftest import CHECKOUT, snapshot
 from tests.gpu.test_driver_errors import DRIVER
 
 no_driver = pytest.mark.skipif(driver_installed(), reason="needs a machine without an NVIDIA driver")
 needs_cc = pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
-H200 = json.loads((shipped() / "results/h200/timers/record.json").read_text())["card"]
+H200 = json.loads((CHECKOUT / "tests/released/format_2/h200/tree_mask/record.json").read_text())["card"]
 GIB = 2**30
 
 
@@ -112,8 +113,8 @@ def test_what_is_printed_and_the_exit_code(project, labkit, monkeypatch, facts, 
         "demo": Notebook(project.lab("demo", "pass")),
         "bad": declaring(project, "misspelt", {"memory": 1}),
     }
-    monkeypatch.setattr("labkit.runner.doctor.examine", lambda device: facts)
-    monkeypatch.setattr("labkit.runner.doctor.known_labs", lambda: labs)
+    monkeypatch.setattr("labkit.cli.doctor.examine", lambda device: facts)
+    monkeypatch.setattr("labkit.cli.doctor.known_labs", lambda: labs)
     outcome = labkit("doctor")
     assert outcome.code == code and words in line(outcome.out, subject)
 
@@ -199,3 +200,23 @@ def test_a_stage_that_hangs_is_given_up(project, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(project.root))
     monkeypatch.setattr(probe, "PATIENCE_S", 0.2)
     assert probe.ask(["driver", "card"], 0) == {"driver": {"error": "no answer within 0.2 s"}}
+
+
+@pytest.mark.parametrize(
+    ("program", "noted"), [("/another/env/bin/python", True), (sys.executable, False), ("python", False)]
+)
+def test_a_python3_kernel_of_another_environment_is_explained(project, labkit, monkeypatch, program, noted):
+    (spec := project.root / "jupyter/kernels/python3/kernel.json").parent.mkdir(parents=True)
+    spec.write_text(json.dumps({"argv": [program], "display_name": "Theirs", "language": "python"}))
+    monkeypatch.setenv("JUPYTER_PATH", str(project.root / "jupyter"))
+    monkeypatch.setattr("labkit.cli.doctor.examine", lambda device: machine())
+    monkeypatch.setattr("labkit.cli.doctor.known_labs", lambda: {"a": Notebook(project.lab("a", "pass"))})
+    code, out, _ = labkit("doctor")
+    assert code == 0 and (f"python3 kernel is {program}" in out) == ("make jupyter" in out) == noted
+
+
+def test_a_labs_name_is_shown_and_not_obeyed(project, labkit, monkeypatch):
+    project.lab("a\x1b[2J", "pass")
+    monkeypatch.setattr("labkit.cli.doctor.examine", lambda device: machine())
+    out = labkit("doctor").out
+    assert r"a\x1b[2J" in out and "\x1b" not in out

@@ -1,4 +1,4 @@
-"""`labkit new` where there is no GPU. tests/gpu/test_own_lab.py measures the lab that it makes."""
+"""`labkit new` where there is no GPU. tests/lab/test_own_lab_on_card.py measures the lab that it makes."""
 
 import subprocess
 import sys
@@ -48,12 +48,12 @@ def test_a_bad_or_taken_name_is_refused_and_nothing_changes(project, labkit, nam
     assert snapshot(project.root) == before
 
 
-def test_with_no_gpu_a_kernel_still_compiles_and_an_error_names_its_line(project, labkit):
+def test_with_no_gpu_a_kernel_still_compiles_and_an_error_names_its_line(project, labkit, toy):
     labkit("new", "sound")
     labkit("new", "faulty")
     kernel = project.labs / "kernels/faulty.cu"
     kernel.write_text("\n" * 20 + "__device__ int mine = misspelt;\n" + kernel.read_text())
-    code, out, _ = labkit("run", "--replay")
+    code, out, _ = labkit("run", "sound", "faulty", "--replay")
     assert code == 1 and not project.results.exists()
     assert "sound.cu compiled without errors. There is no record of sound" in out and "NVIDIA GPU" in out
     assert 'faulty.cu(21): error: identifier "misspelt" is undefined\n  __device__ int mine' in out

@@ -6,7 +6,7 @@ from tests.browser import chromium
 from tests.conftest import CHECKOUT
 
 
-def test_the_report_asks_for_nothing_and_fits_a_phone(project, labkit):
+def test_the_report_asks_for_nothing_fits_a_phone_and_keeps_its_figures_legible(project, labkit):
     shutil.copytree(CHECKOUT / "labs", project.labs)
     shutil.copytree(CHECKOUT / "results", project.results)
     report, asked = project.root / "report.html", []
@@ -19,4 +19,12 @@ def test_the_report_asks_for_nothing_and_fits_a_phone(project, labkit):
         page.evaluate("Promise.all([...document.images].map(it => (it.loading = 'eager', it.decode())))")
         assert "H100" in page.inner_text("body")
         assert page.evaluate("document.documentElement.scrollWidth") <= 390
+        # Labels are drawn about 10 px high, so a figure that is shrunk to the screen cannot be read.
+        scales = page.evaluate("[...document.images].map(it => it.width / it.naturalWidth)")
+        assert scales and min(scales) >= 0.9
+        hidden = """[...document.images].map(it => {
+            it.parentElement.scrollLeft = it.width;
+            return it.getBoundingClientRect().right - innerWidth;
+        })"""
+        assert max(page.evaluate(hidden)) <= 0
     assert [url for url in asked if not url.startswith("data:")] == [report.as_uri()]

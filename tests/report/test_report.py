@@ -13,10 +13,10 @@ from markdown_it import MarkdownIt
 from labkit.notebook import places
 from labkit.notebook.document import Notebook
 from labkit.notebook.fingerprint import fingerprint
-from labkit.records import folder
 from labkit.records.claims import Documented, Prior
 from labkit.records.decisions import Decision
 from labkit.records.record import failure
+from labkit.records.store import store as store_record
 from tests.conftest import CARD, OTHER_CARD, make_claim, make_record, snapshot
 from tests.pictures import add_picture, png
 
@@ -61,7 +61,7 @@ def store(project):
     def call(record, figure=b"", number=1):
         path = project.lab(f"{number}_{record.lab}", f"# Is {record.lab} fast?", "lab.measure(step)")
         record.fingerprint = record.fingerprint or fingerprint(Notebook(path), {})
-        folder.store(project.results, record, figure)
+        store_record(project.results, record, figure)
         return path
 
     return call
@@ -90,7 +90,7 @@ def test_it_runs_from_headlines_to_partings_to_each_lab_in_reading_order(store, 
 
     page = read(format)
 
-    sentence = "graph helps at batch one: the saving is 8.41 µs (95% interval 8.32 to 8.55)."
+    sentence = "graph helps at batch one: the saving is 8.41 µs (one run's 95% interval 8.32 to 8.55)."
     rest = page.text
     for text in (
         *("Headlines", "Is zeta fast?", "Is alpha fast?", "documentation part", "The ceiling", "contradicts"),
@@ -103,7 +103,7 @@ def test_it_runs_from_headlines_to_partings_to_each_lab_in_reading_order(store, 
     ):
         assert text in rest
         rest = rest.partition(text)[2]
-    at = page.row("Is zeta fast?").index("8.41 µs (8.32 to 8.55)")
+    at = page.row("Is zeta fast?").index("8.41 µs (one run's 95% interval 8.32 to 8.55)")
     assert page.row("Is zeta fast?")[at + 1] == "3" and page.row("Is alpha fast?")[at + 1] == "not recorded"
     assert "Test 100" in page.rows[0][at] and "Test 200" in page.rows[0][at + 1]
     assert "https://example.org/a_(b)" in page.values("href")
@@ -239,7 +239,7 @@ def test_a_read_only_folder_still_gives_a_report_elsewhere(project, store, labki
 
 def test_with_no_records_it_reports_the_shipped_ones_and_leaves_them_alone(project, labkit, monkeypatch):
     shipped = project.root / "site/labkit/shipped"
-    folder.store(shipped / "results", make_record(8.25))
+    store_record(shipped / "results", make_record(8.25))
     monkeypatch.setattr(places, "_PACKAGE", shipped.parent)
     before = snapshot(shipped)
     code, _, err = labkit("report")
