@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from labkit.errors import UsageError
-from labkit.records.decisions import Decision, quotation
+from labkit.records.decisions import Decision
+from labkit.records.quotation import quotation
 from tests.conftest import make_claim, make_record
 
 SPANS = st.lists(st.integers(-4, 4), min_size=2, max_size=2).map(sorted)
@@ -41,7 +42,7 @@ def test_the_quotation_stands_alone():
     record = make_record(figure("ours", [1.5, 2.5], unit="µs"), decisions=[decision()])
     assert quotation(record, ["stale"]) == (
         "On the NVIDIA Test 100 (driver 580.1, 2026-01-02, stale), the trick helps at batch one: "
-        "the gain is 2.0 µs (95% interval 1.5 to 2.5)."
+        "the gain is 2.0 µs (one run's 95% interval 1.5 to 2.5)."
     )
 
 

@@ -10,8 +10,9 @@ import pandas as pd
 import pytest
 
 from labkit.errors import UsageError
-from labkit.records import Documented, folder, load_results, table
+from labkit.records import Documented, load_results, table
 from labkit.records.record import failure
+from labkit.records.store import store
 from tests.conftest import CARD, make_claim, make_record
 
 WORDS = ["=1+1", "'=x", "'tis", "-1", "nan", "NA", 'µs, "a"\nb <&>']
@@ -22,8 +23,8 @@ def results(project):
     bound = Documented(-2, "hint", "Guide", 0.5, "at least")
     claims = [make_claim(-0.25, low=-0.5, high=1.5e-9, documented=bound, driver_reported=3)]
     claims += [make_claim(word, f"c{n}", statement=word, headline=False) for n, word in enumerate(WORDS)]
-    folder.store(project.results, make_record(*claims, card={**CARD, "driver": "580.10"}))
-    folder.store(project.results, failure("lost", CARD, "it hung"))
+    store(project.results, make_record(*claims, card={**CARD, "driver": "580.10"}))
+    store(project.results, failure("lost", CARD, "it hung"))
     (project.results / "test-100/lost/failure.json").write_text("{")  # a row with no time
     table.rebuild(project.results)
     return project.results
@@ -70,7 +71,7 @@ def test_a_file_that_a_spreadsheet_has_saved_reads_the_same(results, delimiter, 
         ("µ".encode(), b"\xb5", "CSV UTF-8"),
         (b"lab,claim", b"a,b", "not a table of results"),
         (b"-0.25,", b"", f"line 2: {len(table.COLUMNS) - 1} cells"),
-        (b"-0.25,", b"-0,25,", f"line 2: {len(table.COLUMNS) + 1} cells"),
+        (b"-0.25,", b"-0,25,", "line 2: recorded_at is '580.10'"),  # the cell pushed off the end is empty
         (b"ci_low", b"Measured", "two columns named measured"),
     ],
 )

@@ -11,9 +11,11 @@ from hypothesis import strategies as st
 
 from labkit.errors import LabkitError, UsageError
 from labkit.records.claims import Claim, Documented, Prior
-from labkit.records.folder import write_files
+from labkit.records.entries import entry
+from labkit.records.headlines import headline_markdown
 from labkit.records.record import FORMAT, DamagedRecord, Record
-from labkit.records.table import as_csv, entry, headline_markdown
+from labkit.records.table import as_csv
+from labkit.records.writing import write_files
 from tests.conftest import make_claim, make_record
 
 AWKWARD = [
@@ -181,7 +183,7 @@ def test_any_one_wrong_field_is_either_reported_or_harmless(project, saved):
             saved.write_text(json.dumps(document))
             try:
                 record = Record.read(saved)
-                shown = [entry("card", record, custom=True)]
+                shown = [entry(record)]
                 as_csv(shown), headline_markdown(shown), [record.table(step) for step in record.steps]
             except LabkitError:
                 pass

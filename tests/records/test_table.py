@@ -11,8 +11,11 @@ from markdown_it import MarkdownIt
 from labkit.cli import main
 from labkit.notebook.document import Notebook
 from labkit.notebook.fingerprint import fingerprint
-from labkit.records import folder, table
+from labkit.records import table
 from labkit.records.claims import Documented, Prior
+from labkit.records.entries import Entry
+from labkit.records.headlines import headline_markdown
+from labkit.records.store import store
 from tests.conftest import OTHER_CARD, make_claim, make_record, read_rows
 
 
@@ -23,7 +26,7 @@ def rows_of(project):
     def build(*records):
         for record in records:
             record.fingerprint = record.fingerprint or fingerprint(notebook, {})
-            folder.store(project.results, record)
+            store(project.results, record)
         table.rebuild(project.results)
         return read_rows(project.results / "results.csv")
 
@@ -98,19 +101,17 @@ def test_staleness_and_flags_show_in_both_tables(rows_of, project):
 @example("__constant__ memory")
 @example("![a](b) | `c` <script>")
 def test_any_statement_renders_as_itself_in_one_markdown_cell(statement):
-    entry = table.Entry("card", make_record(make_claim(statement=statement)), stale=False)
-    tokens = (
-        MarkdownIt("commonmark").enable(["table", "strikethrough"]).parse(table.headline_markdown([entry]))
-    )
+    entry = Entry("card", make_record(make_claim(statement=statement)), stale=False)
+    tokens = MarkdownIt("commonmark").enable(["table", "strikethrough"]).parse(headline_markdown([entry]))
     cells = [token.children for token in tokens if token.type == "inline"]
-    assert len(cells) == 12
+    assert len(cells) == 6
     assert {part.type for cell in cells for part in cell} == {"text"}
-    assert "".join(part.content for part in cells[7]).split() == ["cost:", *statement.split()]
+    assert "".join(part.content for part in cells[4]).split() == ["cost:", *statement.split()]
 
 
 def test_report_rebuilds_the_tables_after_a_cards_folder_is_copied_in(rows_of, project, labkit):
     rows_of(make_record(1.0))
-    folder.store(project.root / "elsewhere", make_record(2.0, card=OTHER_CARD))
+    store(project.root / "elsewhere", make_record(2.0, card=OTHER_CARD))
     (project.root / "elsewhere/test-200").rename(project.results / "test-200")
     code, out, _ = labkit("report")
     assert code == 0 and "Test 100" in out and "Test 200" in out

@@ -30,7 +30,8 @@ from tests.conftest import make_claim
     ],
 )
 def test_readings(measured, unit, interval, expected):
-    assert wording.reading(make_claim(measured, unit=unit, low=interval[0], high=interval[1])) == expected
+    claim = make_claim(measured, unit=unit, low=interval[0], high=interval[1])
+    assert wording.reading(claim) == expected.replace("(", "(one run's 95% interval ")
 
 
 @settings(derandomize=True, deadline=None)
@@ -38,7 +39,7 @@ def test_readings(measured, unit, interval, expected):
 def test_rounding_moves_a_reading_by_much_less_than_its_interval(value, below, above):
     assume(below + above > abs(value) / 1e8)  # any narrower is rounding error, and is not shown
     numbers = value, value - below, value + above
-    text = wording.reading(make_claim(value, low=numbers[1], high=numbers[2])).replace(",", "")
+    text = " ".join(wording.this_run(make_claim(value, low=numbers[1], high=numbers[2]))).replace(",", "")
     shown = [float(number) for number in re.findall(r"-?[\d.]+", text)]
     assert shown == pytest.approx(numbers, abs=(below + above) / 5)
 
