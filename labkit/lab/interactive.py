@@ -3,6 +3,7 @@
 import linecache
 import time
 import traceback
+from collections.abc import Callable
 from typing import Self
 
 from IPython import get_ipython
@@ -11,10 +12,18 @@ from IPython.display import DisplayHandle
 from labkit.errors import LabkitError
 
 _REDRAW_SECONDS = 0.5
+_watcher: list[Callable[[], object]] = []
 
 
 def in_notebook() -> bool:
     return hasattr(get_ipython(), "kernel")
+
+
+def after_each_cell(notice: Callable[[], object]) -> None:
+    """In place of the last one given, so that only the newest Lab watches."""
+    if not _watcher:
+        get_ipython().events.register("post_run_cell", lambda _: _watcher[0]())
+    _watcher[:] = [notice]
 
 
 class ProgressLine:

@@ -17,7 +17,7 @@ from labkit.gpu import Gpu, Source
 from labkit.lab import outdated, views
 from labkit.lab.experiments import Live, Replay, source_of
 from labkit.lab.findings import Findings, plain
-from labkit.lab.interactive import shorten_errors
+from labkit.lab.interactive import after_each_cell, shorten_errors
 from labkit.lab.settings import Settings
 from labkit.measure import Estimate, Subject, check_contracts
 from labkit.notebook.document import Notebook
@@ -41,6 +41,7 @@ class Lab:
         if settings.watched:
             shorten_errors()
         self._notebook, self._namespace, self._refusal = Notebook(settings.notebook), namespace, ""
+        self._changed = ""
         self._findings, self._top = Findings(), DisplayHandle()
         self._fold: list[str] | None = None
         earlier = [value for value in namespace.values() if isinstance(value, Lab)]
@@ -53,13 +54,15 @@ class Lab:
             for lab in earlier:
                 lab._refusal = f" The last try at that failed: {error}"
             raise
-        for lab in (lab for lab in earlier if lab._parameters != self._parameters):
+        for lab in (lab for lab in earlier if lab._changed or lab._parameters != self._parameters):
             if isinstance(namespace, MutableMapping):
                 outdated.withdraw(self._notebook, namespace, keep=lab)
         self.live: bool = settings.live
         #: The facts of the card that the numbers come from.
         self.card: dict[str, Any] = self._tables.record.card
         plots.use_style()
+        if settings.watched:
+            after_each_cell(self._notice_change)
         self._top.display(HTML(views.waiting(self.provenance)))
 
     @property
@@ -242,14 +245,21 @@ class Lab:
             self._fold.append(views.claim(shown, self.live))
 
     def _check_current(self) -> None:
+        if reason := self._notice_change():
+            raise outdated.Outdated(reason + self._refusal)
+
+    def _notice_change(self) -> str:
+        """A change is remembered: setting the value back would not undo what cells made of it meanwhile."""
         try:
             now = outdated.parameter_values(self._notebook, self._namespace)
+            self._changed = outdated.change(self._notebook, self._parameters, now) or (
+                self._changed and outdated.CHANGED_BACK
+            )
         except UsageError as error:
-            self._top.update(HTML(views.banner(f"No figure is shown: {error}")))
-            raise
-        if reason := outdated.change(self._notebook, self._parameters, now):
-            self._top.update(HTML(views.banner(reason)))
-            raise outdated.Outdated(reason + self._refusal)
+            self._changed = f"No figure is shown: {error}"
+        if self._changed:
+            self._top.update(HTML(views.banner(self._changed)))
+        return self._changed
 
     def _check_tagged(self) -> None:
         """A lab that has been recorded with parameters and now seems to have none has lost its tag."""

@@ -8,6 +8,11 @@ from labkit.errors import UsageError
 from labkit.notebook.document import Notebook
 from labkit.notebook.statements import Statement, behind
 
+CHANGED_BACK = (
+    "No figure is shown, because cells have run with another value of a parameter. "
+    "Run all cells again from the one that opens the Lab."
+)
+
 
 class Outdated(UsageError):
     """A value was computed before a parameter changed."""

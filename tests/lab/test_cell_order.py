@@ -54,7 +54,9 @@ def test_after_a_failed_reopening_finish_gives_no_figure_and_the_reason(toy):
     with pytest.raises(Outdated, match=r"No figure is shown.*never recorded with size = 1000"):
         toy.run(FINISH)
     assert toy.shown == [] and "µs" not in toy.top
-    toy.run(PARAMETERS, FINISH)
+    with pytest.raises(UsageError, match="cells have run with another value"):
+        toy.run(PARAMETERS, FINISH)
+    toy.run(*CELLS)
     assert toy.top.startswith("The cost of 64: 10.000 µs")
 
 

@@ -183,6 +183,17 @@ def test_a_lab_runs_again_after_a_parameter_is_changed(open_tab, root):
     assert snapshot(root / "results") == before
 
 
+@pytest.mark.skipif(LIVE, reason="a replay shows it as well, and sooner")
+def test_a_value_that_was_changed_and_changed_back_unseen_by_the_lab_is_still_refused(page, open_tab, root):
+    opening = 'from labkit.lab import Lab\nlab = Lab("fetch_size", globals())'
+    cells = (opening, "seed = 1", "derived = seed", "seed = 0", 'lab.claim("seed", "The seed", derived)')
+    parameters = labs_in(root / "labs")["fetch_size"].cells[1]["text"]
+    write_notebook(root / "labs/11_fetch_size.ipynb", *cells, parameters=parameters)
+    tab = open_tab("11_fetch_size.ipynb")
+    assert "The seed" not in tab.run_all()
+    assert "cells have run with another value" in tab.errors[0]
+
+
 def test_the_progress_line_comes_and_goes(page, open_tab, root):
     write_notebook(root / "labs/progress.ipynb", WAITS_FOR_A_FILE)
     page.evaluate("jupyterapp.commands.execute('filebrowser:refresh')")
