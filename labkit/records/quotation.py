@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from labkit.records import wording
 from labkit.records.claims import Claim, Seen
+from labkit.records.decisions import NO_EFFECT
 from labkit.records.record import Record
 
 #: `[claim]` is its figure. `[claim: saves|loses]` puts a word before it, the second if it is negative.
@@ -40,10 +41,14 @@ def _figure(claim: Claim, usual: str, gains: str | None, loses: str | None) -> s
     if claim.withheld:
         return " or ".join(filter(None, (gains, loses))) + " " * bool(gains) + f"({claim.withheld} here)"
     seen = claim.quotable_history
-    highest = seen.high if seen else claim.measured if claim.high is None else claim.high
-    if loses and isinstance(highest, int | float) and highest < 0:
+    middle, low, high = (
+        (seen.median, seen.low, seen.high) if seen else (claim.measured, claim.low, claim.high)
+    )
+    doubtful = low is not None and high is not None and low < claim.neutral < high
+    if loses and isinstance(middle, int | float) and middle < 0:
         claim, gains = _negated(claim), loses
     value, extent = wording.value_and_extent(claim, counted=not seen or wording.runs(seen) != usual)
+    extent += f": {NO_EFFECT}" * (doubtful or (not seen and NO_EFFECT in claim.note))
     return " ".join(filter(None, (gains, value, extent and f"({extent})")))
 
 

@@ -43,7 +43,9 @@ def chosen(labs: Sequence[str], only: bool = False) -> list[Notebook]:
         notebooks += [beside[name] for name in split_from(notebook.name) if name in beside]
     if not (notebooks := list(dict.fromkeys(notebooks)) or list(labs_in(folder).values())):
         raise UsageError(f"There are no notebooks in {folder}.")
-    return notebooks
+    # A lab that was split off runs with its origin, so that a later lab can recall the rows of both.
+    families = list(dict.fromkeys(origin(notebook.name) for notebook in notebooks))
+    return sorted(notebooks, key=lambda notebook: families.index(origin(notebook.name)))
 
 
 def jobs(labs: Sequence[str], parameters: Sequence[Sequence[str]], only: bool = False) -> list[Job]:

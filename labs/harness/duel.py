@@ -1,4 +1,4 @@
-"""Timing a reader and an antagonist in the same cycle, for `l2_window`."""
+"""Timing a reader and an antagonist in the same period, for `l2_window`."""
 
 from collections.abc import Callable
 
@@ -15,7 +15,7 @@ def duel(
     antagonist: str | None,
     concurrent: bool,
 ) -> Timer:
-    """The fourth cycle after a flush. `prepare` sets the policy, and the two names are kernels."""
+    """The fourth period after a flush. `prepare` sets the policy, and the two names are kernels."""
     (read, check_read), (flush, _) = arena.reader(gpu, reader), arena.antagonist(gpu)
     attack, check_attack = arena.antagonist(gpu, antagonist or "read")
     head_start = gpu.load(arena.sweeps.source)["pause"].bind(
@@ -24,7 +24,7 @@ def duel(
     side, hold = gpu.new_stream() if concurrent else gpu.stream, gpu.once(Hold)
     begun, attacked, reading_from, reading_to = (gpu.event() for _ in range(4))
 
-    def cycle() -> None:
+    def period() -> None:
         cu.cuEventRecord(begun, gpu.stream)
         if concurrent:
             cu.cuStreamWaitEvent(side, begun, 0)
@@ -44,7 +44,7 @@ def duel(
         with hold():
             flush()
             for _ in range(4):
-                cycle()
+                period()
         check_read()
         if antagonist:
             check_attack()

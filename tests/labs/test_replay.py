@@ -1,6 +1,8 @@
 """The real labs with no GPU: what is committed is what their analysis makes of the stored samples."""
 
+import ast
 import json
+import re
 import shutil
 from dataclasses import asdict, replace
 
@@ -76,6 +78,12 @@ def test_the_tables_are_what_the_records_give(monkeypatch):
     assert (RESULTS / "results.csv").read_text(encoding="utf-8") == table.as_csv(found), advice
     for readme in (CHECKOUT / "README.md", RESULTS / "README.md"):
         assert headline_markdown(found) in readme.read_text(encoding="utf-8"), advice
+
+
+@pytest.mark.parametrize("name", labs_in(CHECKOUT / "labs"))
+def test_no_claim_or_plot_shares_a_statement_with_a_measurement_and_so_gets_hashed(name):
+    hashed = [ast.unparse(statement.node) for statement in labs_in(CHECKOUT / "labs")[name].measuring]
+    assert hashed and not [text for text in hashed if re.search(r"claim\(|lab\.figure|plots\.|^what", text)]
 
 
 @pytest.mark.parametrize("name", labs_in(CHECKOUT / "labs"))
