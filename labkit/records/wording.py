@@ -59,7 +59,7 @@ def _rounded(claim: Claim, value: float, low: float | None, high: float | None) 
             break
         digits += 1
     shown = [f"{round(n, digits):z,.{max(digits, 0)}f}" for n in (value, low, high)]
-    return with_unit(shown[0], claim.unit), f"{shown[1]} to {shown[2]}"
+    return with_unit(shown[0], claim.unit), f"{shown[1]} to {shown[2]}" * (shown[1] != shown[2])
 
 
 def decimals(low: float, high: float) -> int:

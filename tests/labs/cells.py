@@ -60,7 +60,9 @@ class Reader:
     def figures_shown(self, measuring=False):
         """The cells that still show a claim or an answer when each is run alone. The rest must refuse."""
         showing = []
-        for cell in self.cells:
+        # A cell ahead of every measurement computes from the parameters alone, and may well be right.
+        first = 0 if measuring else ["lab.measure(" in cell for cell in self.cells].index(True)
+        for cell in self.cells[first:]:
             if not re.search(r"claim\(|lab\.(show|figure|finish|decide)\(", cell):
                 continue
             if not measuring and re.search(r"lab\.(measure|verify)\(", cell):

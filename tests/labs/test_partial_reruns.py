@@ -18,7 +18,9 @@ def replaying(monkeypatch):
 
 
 @pytest.mark.parametrize("lab", labs_in(LABS))
-def test_a_changed_parameter_is_refused_until_the_cells_that_it_reaches_have_run(in_labs, tmp_path, lab):
+def test_a_changed_parameter_is_refused_until_the_cells_that_it_reaches_have_run(
+    in_labs, monkeypatch, tmp_path, lab
+):
     reader = Reader(lab, in_labs)
     for name in reader.notebook.parameters:
         with reader.undone():
@@ -26,6 +28,15 @@ def test_a_changed_parameter_is_refused_until_the_cells_that_it_reaches_have_run
             assert reader.figures_shown(measuring=True) == [], name
             with suppress(NotRecorded):
                 reader.run(reader.opening)
+            assert reader.figures_shown() == [], name
+        with (
+            reader.undone(),
+            monkeypatch.context() as patch,
+        ):  # a named record opens with any value, as a card does
+            record = next(LABS.parent.glob(f"results/h100*/{lab}/record.json"))
+            patch.setenv("LABKIT_RUN", json.dumps({"live": False, "record": str(record)}))
+            reader.names[name] = reader.another_value(name, tmp_path)
+            reader.run(reader.opening)
             assert reader.figures_shown() == [], name
 
 
