@@ -87,7 +87,7 @@ memcheck-loops: $(SETUP)
 racecheck: $(SETUP)
 	$(call sanitized,racecheck,not unsanitized and not device_loop and not long_kernel,3,$(JOBS))
 
-# Loops on the device go last and alone: they have faulted while other processes shared the card.
+# Loops on the device go last and alone: under memcheck they often fault while others share the card.
 sanitize: $(SETUP)
 	@$(MAKE) --no-print-directory -j2 --keep-going --output-sync memcheck racecheck
 	@$(MAKE) --no-print-directory memcheck-loops

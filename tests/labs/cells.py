@@ -28,6 +28,7 @@ class Reader:
         try:
             exec(compile(cell, self.notebook.name, "exec"), self.names)
         finally:
+            self.shown += [n for n in plt.get_fignums() if any(ax.has_data() for ax in plt.figure(n).axes)]
             plt.close("all")
 
     @contextmanager
@@ -58,12 +59,12 @@ class Reader:
         raise AssertionError(f"no other value for {name}")
 
     def figures_shown(self, measuring=False):
-        """The cells that still show a claim or an answer when each is run alone. The rest must refuse."""
+        """The cells that still show a claim or a plot when each is run alone. The rest must refuse."""
         showing = []
         # A cell ahead of every measurement computes from the parameters alone, and may well be right.
         first = 0 if measuring else ["lab.measure(" in cell for cell in self.cells].index(True)
         for cell in self.cells[first:]:
-            if not re.search(r"claim\(|lab\.(show|figure|finish|decide)\(", cell):
+            if not re.search(r"claim|\bwhat\b|lab\.(show|figure|finish|decide)\(", cell):
                 continue
             if not measuring and re.search(r"lab\.(measure|verify)\(", cell):
                 continue

@@ -41,8 +41,7 @@ def test_a_changed_parameter_is_refused_until_the_cells_that_it_reaches_have_run
 
 
 def test_the_check_sees_figures_where_nothing_has_changed(in_labs):
-    reader = Reader("fetch_size", in_labs)
-    assert len(reader.figures_shown()) > 2
+    assert len(Reader("trie_mask", in_labs, until="headline=True").figures_shown()) == 2  # a plot, and claims
 
 
 @pytest.mark.parametrize("value", [0, -5, "150"])

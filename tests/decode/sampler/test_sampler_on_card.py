@@ -157,6 +157,7 @@ def run_in_while(gpu, sampler, logits, history):
     executable = gpu.instantiate(graph)
     for _ in range(2):  # the second launch finds every row stopped, and must end too
         cu.cuGraphLaunch(executable, gpu.stream)
+        gpu.sync()  # under memcheck, queueing the second behind a running loop has faulted
     return history.get()
 
 
