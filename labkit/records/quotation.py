@@ -48,7 +48,7 @@ def _figure(claim: Claim, usual: str, gains: str | None, loses: str | None) -> s
     if loses and isinstance(middle, int | float) and middle < 0:
         claim, gains = _negated(claim), loses
     value, extent = wording.value_and_extent(claim, counted=not seen or wording.runs(seen) != usual)
-    extent += f": {NO_EFFECT}" * (doubtful or (not seen and NO_EFFECT in claim.note))
+    extent += f": {NO_EFFECT}" * (doubtful or NO_EFFECT in claim.note)
     return " ".join(filter(None, (gains, value, extent and f"({extent})")))
 
 
