@@ -48,7 +48,7 @@ class Decision:
         return "helps" if (low > ceiling) == (self.better == "higher") else "hurts"
 
     def _inside_control(self, claim: Claim) -> bool:
-        return self.against == claim.neutral and claim.note.startswith(NO_EFFECT)
+        return self.against == claim.neutral and inside_control(claim)
 
     def clause(self, claims: Sequence[Claim]) -> str:
         figures, outcome = self.figures(claims), self.outcome(claims)
@@ -64,6 +64,13 @@ class Decision:
     def sentence(self, claims: Sequence[Claim]) -> str:
         clause = self.clause(claims)
         return f"{clause[:1].upper()}{clause[1:]}."
+
+
+def inside_control(claim: Claim) -> bool:
+    """One run's noisy control does not outweigh a history that lies wholly beyond the claim's slack."""
+    seen, neutral = claim.quotable_history, claim.neutral
+    settled = seen and (seen.low > neutral + claim.slack or seen.high < neutral - claim.slack)
+    return claim.note.startswith(NO_EFFECT) and not settled
 
 
 def _span(claim: Claim) -> tuple[float, float]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from labkit.records import wording
 from labkit.records.claims import Claim, Seen
-from labkit.records.decisions import NO_EFFECT
+from labkit.records.decisions import NO_EFFECT, inside_control
 from labkit.records.record import Record
 
 #: `[claim]` is its figure. `[claim: saves|loses]` puts a word before it, the second if it is negative.
@@ -48,7 +48,7 @@ def _figure(claim: Claim, usual: str, gains: str | None, loses: str | None) -> s
     if loses and isinstance(middle, int | float) and middle < 0:
         claim, gains = _negated(claim), loses
     value, extent = wording.value_and_extent(claim, counted=not seen or wording.runs(seen) != usual)
-    extent += f": {NO_EFFECT}" * (doubtful or NO_EFFECT in claim.note)
+    extent += f": {NO_EFFECT}" * (doubtful or inside_control(claim))
     return " ".join(filter(None, (gains, value, extent and f"({extent})")))
 
 

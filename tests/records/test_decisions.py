@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from labkit.errors import UsageError
+from labkit.records.claims import Seen
 from labkit.records.decisions import Decision
 from labkit.records.quotation import quotation
 from tests.conftest import make_claim, make_record
@@ -59,3 +60,12 @@ def test_a_decision_needs_a_number_and_a_direction():
         decision().outcome([make_claim("refused", "ours")])
     with pytest.raises(UsageError, match="better="):
         decision(better=None)
+
+
+@pytest.mark.parametrize(
+    ("runs", "slack", "outcome"),
+    [(3, 0, "hurts"), (2, 0, "no measurable effect"), (3, 2, "no measurable effect")],
+)
+def test_runs_that_agree_outweigh_one_runs_wide_control(runs, slack, outcome):
+    about = {"note": "no measurable effect", "slack": slack, "seen": Seen(-2, -3, -1, runs, 1)}
+    assert decision().outcome([figure("ours", [-3, -1], **about)]) == outcome

@@ -57,7 +57,7 @@ def test_every_place_gives_the_same_reading(project, toy, labkit, runs, wanted, 
         ([-2.0], "it loses 2.000 µs (one run's 95% interval 1.990 to 2.010) a token. No more."),
         ([2.0, 2.5, 2.1], "seen in 3 runs on 1 card), it saves 2.1 µs (2.0 to 2.5) a token. No more."),
         ([-2.0, -2.5, -2.1], "seen in 3 runs on 1 card), it loses 2.1 µs (2.0 to 2.5) a token. No more."),
-        ([0.3, 0.2, -0.2], "it saves 0.2 µs (-0.2 to 0.3) a token. No more."),
+        ([0.3, 0.2, -0.2], "it saves 0.2 µs (-0.2 to 0.3: no measurable effect) a token. No more."),
     ],
 )
 def test_a_conclusion_words_its_figure_by_its_sign(toy, labkit, runs, text):
