@@ -1,43 +1,39 @@
-"""Greedy decoding at batch one, a whole request in one graph launch. docs/decoder.md is its manual."""
+"""Decoding at batch one, a whole request in one graph launch. docs/decoder.md is its manual."""
 
 import operator
 import os
-import struct
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass
+import secrets
+from collections.abc import Iterable, Sequence
+from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from labkit.decode.decoder.engines import KERNELS, Memory, Run, resident, staged
-from labkit.decode.decoder.layout import REQUEST
+from labkit.decode.chain.chain import Chain
+from labkit.decode.decoder.choice import Build, Engine, build_engine
+from labkit.decode.decoder.stream import Reply, Stream
 from labkit.decode.grammar.trie import MAX_END_TOKENS, Trie
+from labkit.decode.mailbox import Request
 from labkit.decode.model.checkpoint import Checkpoint
-from labkit.errors import LabkitError, Unsupported, UsageError
+from labkit.decode.sampler.settings import Sampling
+from labkit.errors import LabkitError, UsageError
 from labkit.gpu import DeviceArray, Gpu
-from labkit.gpu.l2 import set_aside
 
-Reason = Literal["end", "cap", "cancelled", "dead end"]
-_REASONS: dict[int, Reason] = {1: "end", 2: "cap", 3: "cancelled", 4: "dead end"}  # Status, in request.cuh
-_STATUS_SHIFT, _NO_TOKEN, _LOGITS_ROWS = 28, 2**32 - 1, 256
-_HEADER = struct.Struct(REQUEST)
+__all__ = ["Decoder", "Reply", "Stream"]
 
-
-@dataclass(frozen=True)
-class Reply:
-    tokens: tuple[int, ...]  # the end token included, if one came
-    reason: Reason
+DEFAULT_CONTEXT = 16384
+_LOGITS_ROWS, _GREEDY = 256, Sampling()
 
 
 class Decoder:
     """One request at a time, on `gpu`'s stream and in its memory.
 
-    `engine` is "resident", "staged", or "auto" for the first that suits the card and the model. `l2_window`
-    needs the staged engine, and holds a set-aside for as long as `gpu`. `kernels` is a folder with an edited
-    copy of the `kernels` beside this file.
+    `context` is the most tokens in a prompt and its reply, and sets the size of the cache. `engine` is
+    "chain", "resident", "staged", or "auto" for the one that suits the card and the model. `l2_window` needs
+    the staged engine, and holds a set-aside for as long as `gpu`. `kernels` is an edited copy of the
+    engine's folder.
     """
 
     def __init__(
@@ -45,27 +41,26 @@ class Decoder:
         gpu: Gpu,
         checkpoint: Checkpoint,
         *,
-        engine: str | Callable[[Memory], Run] = "auto",
+        engine: str | Build = "auto",
         l2_window: bool = False,
-        kernels: str | os.PathLike[str] = KERNELS,
+        kernels: str | os.PathLike[str] | None = None,
+        context: int | None = None,
     ) -> None:
         if not isinstance(checkpoint, Checkpoint):
             raise UsageError("A Decoder takes what load_checkpoint returns, not a name or a path.")
-        if not callable(engine) and engine not in ("auto", "resident", "staged"):
-            raise UsageError(f"The engine is auto, resident or staged, not {engine!r}.")
-        if l2_window and engine not in ("auto", "staged"):
-            raise UsageError(
-                "l2_window is for the staged engine: the resident one reads its weights only once."
-            )
-        self.config, self._gpu = checkpoint.config, gpu
-        self._memory = memory = Memory(gpu, checkpoint, Path(kernels))
-        if l2_window:
-            gpu.own(ExitStack(), ExitStack.close).enter_context(set_aside(memory.weights.nbytes))
-        self.engine, self._run = _build(memory, "staged" if l2_window else engine, l2_window)
+        self.config, self._checkpoint, self._gpu = checkpoint.config, checkpoint, gpu
+        most = self.config.positions
+        usual = most if self.config.neox else min(most, DEFAULT_CONTEXT)
+        self.context = usual if context is None else _whole(context, "context")
+        if not 1 <= self.context <= most:
+            raise UsageError(f"context is from 1 to this model's {most:,} positions, not {self.context:,}.")
+        folder = None if kernels is None else Path(kernels)
+        self._engine = self._latest = build_engine(gpu, checkpoint, self.context, engine, l2_window, folder)
+        self.engine = self._engine.name
         self._trie: Trie | None = None
         self._trie_words = gpu.empty(4096, np.uint32)
         self._open: Stream | None = None
-        self._released = False
+        self._released = self._forgetting = False
         gpu.own(self, Decoder._release)
 
     def generate(
@@ -75,9 +70,17 @@ class Decoder:
         *,
         trie: Trie | None = None,
         end_tokens: Iterable[int] | None = None,
+        temperature: float = 0.0,
+        top_k: int | None = None,
+        top_p: float = 1.0,
+        seed: int | None = None,
     ) -> Reply:
-        """Up to `max_tokens` tokens after `prompt`. `end_tokens` replace the model's; a trie has its own."""
-        return self.stream(prompt, max_tokens, trie=trie, end_tokens=end_tokens).wait()
+        """Up to `max_tokens` tokens after `prompt`. `end_tokens` replace the model's; a trie has its own.
+
+        A temperature of 0 is greedy. Without a `seed`, each request draws a fresh one.
+        """
+        sampling: dict[str, Any] = {"temperature": temperature, "top_k": top_k, "top_p": top_p, "seed": seed}
+        return self.stream(prompt, max_tokens, trie=trie, end_tokens=end_tokens, **sampling).wait()
 
     def stream(
         self,
@@ -86,15 +89,19 @@ class Decoder:
         *,
         trie: Trie | None = None,
         end_tokens: Iterable[int] | None = None,
-    ) -> "Stream":
+        temperature: float = 0.0,
+        top_k: int | None = None,
+        top_p: float = 1.0,
+        seed: int | None = None,
+    ) -> Stream:
         """Start the same request without waiting. An earlier one that is still running is cancelled."""
         ids, cap = self._checked(prompt, "prompt"), _whole(max_tokens, "max_tokens")
         if cap < 1:
             raise UsageError(f"max_tokens is 1 or more, not {cap}.")
-        if len(ids) + cap > self.config.positions:
+        if len(ids) + cap > self.context:
             raise UsageError(
-                f"A prompt of {len(ids):,} tokens and {cap:,} new ones do not fit this model's "
-                f"{self.config.positions:,} positions: shorten the prompt or lower max_tokens."
+                f"A prompt of {len(ids):,} tokens and {cap:,} new ones do not fit {self._room()}: "
+                "shorten the prompt or lower max_tokens."
             )
         if trie is not None and end_tokens is not None:
             raise UsageError("A trie has its own end tokens: give them when it is built.")
@@ -104,22 +111,28 @@ class Decoder:
             ends = tuple(self._checked(listed, "list of end tokens").tolist()) if listed else ()
         if len(ends) > MAX_END_TOKENS:
             raise UsageError(f"There can be {MAX_END_TOKENS} end tokens, not {len(ends)}.")
-        return self._start(ids, cap, len(ids) - 1, ends, trie)
+        sampling = _GREEDY  # which spares a greedy request some microseconds
+        if (temperature, top_k, top_p, seed) != (0, None, 1, None):
+            seed = secrets.randbits(64) if seed is None else seed
+            sampling = Sampling.checked(self.config.vocabulary, temperature, top_k, top_p, seed)
+        return self._start(ids, cap, len(ids) - 1, ends, trie, sampling)
 
     def cancel(self) -> None:
         """Stop the running request within a step or two. Any thread may call this."""
         if not self._released:
-            self._memory.cancel.host[0] = 1
+            self._latest.mailbox.cancel.host[0] = 1
+
+    def forget(self) -> None:
+        """Make the next request read its whole prompt, whatever it shares with the last."""
+        self._forgetting = True
 
     def logits(self, tokens: Sequence[int], first: int = 0) -> NDArray[np.float32]:
         """The logits after each of `tokens` from position `first` on, for checking against a reference."""
         ids, first = self._checked(tokens, "sequence"), _whole(first, "first")
         if not 0 <= first < len(ids):
             raise UsageError(f"first is a position from 0 to {len(ids) - 1}, not {first}.")
-        if len(ids) > self.config.positions:
-            raise UsageError(
-                f"{len(ids):,} tokens do not fit this model's {self.config.positions:,} positions."
-            )
+        if len(ids) > self.context:
+            raise UsageError(f"{len(ids):,} tokens do not fit {self._room()}.")
         found = []
         with self._gpu.scope() as scope:
             rows = scope.empty((min(_LOGITS_ROWS, len(ids) - first), self.config.vocabulary), np.float32)
@@ -137,25 +150,37 @@ class Decoder:
         first_scored: int,
         ends: tuple[int, ...] = (),
         trie: Trie | None = None,
+        sampling: Sampling = _GREEDY,
         logits: DeviceArray | None = None,
-    ) -> "Stream":
+    ) -> Stream:
         if trie is not None and trie is not self._trie:
             self._check_trie(trie)
         if self._open and not self._open.finished:
             self.cancel()
             self._open.wait()
-        memory, pointers = (
-            self._memory,
-            (0 if trie is None else self._upload(trie), 0 if logits is None else logits.pointer),
-        )
-        progress, limits = (0, ids[0], 0, 0), (len(ids), first_scored, len(ids) + cap - 2, 0)
-        unused = [_NO_TOKEN] * (MAX_END_TOKENS - len(ends))
-        _HEADER.pack_into(memory.from_host.host.data, 0, *progress, *pointers, *limits, *ends, *unused)
-        memory.from_host.host[_HEADER.size // 4 :][: len(ids)] = ids
-        memory.outbox.host[:cap] = memory.cancel.host[0] = 0
-        self._run()
-        self._open = Stream(memory, cap)
+        engine = self._latest = self._sampling_engine if sampling.temperature else self._engine
+        if self._forgetting and isinstance(engine.mailbox, Chain):
+            engine.mailbox.forget()
+            self._forgetting = False
+        pointers = 0 if trie is None else self._upload(trie), 0 if logits is None else logits.pointer
+        reused = engine.mailbox.post(Request(ids, cap, first_scored, ends, *pointers, sampling))
+        engine.run()
+        self._open = Stream(engine.mailbox, cap, reused)
         return self._open
+
+    @cached_property
+    def _sampling_engine(self) -> Engine:
+        """The engines for small models are greedy, so a chain is built beside them on first need."""
+        if isinstance(self._engine.mailbox, Chain):
+            return self._engine
+        engine = build_engine(self._gpu, self._checkpoint, self.context, "chain")
+        self._gpu.own(self, Decoder._release)  # again, so that it comes before this engine's memory is freed
+        return engine
+
+    def _room(self) -> str:
+        if self.context == self.config.positions:
+            return f"this model's {self.context:,} positions"
+        return f"this Decoder's context of {self.context:,} (context= takes up to {self.config.positions:,})"
 
     def _check_trie(self, trie: Trie) -> None:
         if not isinstance(trie, Trie):
@@ -194,58 +219,6 @@ class Decoder:
         self._released = True
         if self._open:
             self._open._keep()  # the scope has synchronised, and the outbox is about to be freed
-
-
-class Stream:
-    """A request under way. Iterating yields its tokens as they arrive, and `wait` gives the whole reply."""
-
-    def __init__(self, memory: Memory, cap: int) -> None:
-        self._memory, self._cap = memory, cap
-        self._words: list[int] | None = None  # a copy of the outbox, which the next request reuses
-
-    @property
-    def finished(self) -> bool:
-        return self._words is not None
-
-    def __iter__(self) -> Iterator[int]:
-        for index in range(self._cap):
-            word = self._poll(index) if self._words is None else self._words[index]
-            if token := word % 2**_STATUS_SHIFT:
-                yield token - 1
-            if word >> _STATUS_SHIFT:
-                return
-
-    def wait(self) -> Reply:
-        if self._words is None:
-            self._memory.gpu.sync()
-        words = [word for word in self._keep() if word]
-        last = words.pop()
-        status, token = divmod(last, 2**_STATUS_SHIFT)
-        return Reply(tuple(word - 1 for word in ([*words, token] if token else words)), _REASONS[status])
-
-    def _keep(self) -> list[int]:
-        if self._words is None:
-            self._words = self._memory.outbox.host[: self._cap].tolist()
-        return self._words
-
-    def _poll(self, index: int) -> int:
-        try:
-            return self._memory.outbox.wait(index)
-        except LabkitError:
-            self._memory.gpu.sync()  # names a crash, or outlasts a long prompt
-            return self._memory.outbox.wait(index)
-
-
-def _build(memory: Memory, engine: str | Callable[[Memory], Run], window: bool) -> tuple[str, Run]:
-    if callable(engine):
-        return "custom", engine(memory)
-    if engine != "staged":
-        try:
-            return "resident", resident(memory)
-        except Unsupported:
-            if engine == "resident":
-                raise
-    return "staged", staged(memory, window=window)
 
 
 def _whole(number: int, name: str) -> int:

@@ -1,15 +1,15 @@
-"""Two ways to run a request in one graph launch. They do the same arithmetic and differ in hand-offs."""
+"""Two engines for a GPT-NeoX model that fits L2. They do the same arithmetic and differ in hand-offs."""
 
 import math
-import struct
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from labkit.decode.decoder.layout import REQUEST, Layout, pack
+from labkit.decode.compiling import published
+from labkit.decode.decoder.layout import Layout, pack
+from labkit.decode.mailbox import Mailbox, Run
 from labkit.decode.model.checkpoint import Checkpoint
 from labkit.decode.sampler.sampler import MAX_BLOCKS
 from labkit.errors import Unsupported
@@ -21,36 +21,26 @@ from labkit.gpu.launch import Module
 KERNELS = Path(__file__).parent / "kernels"
 THREADS, MAX_CLUSTER = 256, 16
 
-#: Queues one whole request.
-Run = Callable[[], object]
-
 
 def _upload(gpu: Gpu, checkpoint: Checkpoint) -> DeviceArray:
     return gpu.array(pack(checkpoint))
 
 
-class Memory:
-    """What every engine needs. Decoders of one checkpoint share its weights."""
+class Memory(Mailbox):
+    """What both engines need. Decoders of one checkpoint share its weights."""
 
     def __init__(self, gpu: Gpu, checkpoint: Checkpoint, kernels: Path = KERNELS) -> None:
-        self.gpu, self.layout, self._kernels = gpu, Layout(checkpoint.config), kernels
+        self.layout, self._kernels = Layout(checkpoint.config), kernels
+        super().__init__(gpu, checkpoint.config.positions)
         self.weights = gpu.once(_upload, checkpoint)
         self.cache = gpu.empty(self.layout.cache_shape, np.float32)
-        words = struct.calcsize(REQUEST) // 4 + 4 * math.ceil(checkpoint.config.positions / 4)
-        self.from_host, self.posted = gpu.mapped(words, np.uint32), gpu.empty(words, np.uint32)
-        self.outbox, self.cancel = (
-            gpu.mapped(checkpoint.config.positions, np.uint32),
-            gpu.mapped(1, np.uint32),
-        )
 
     def load(self, filename: str) -> Module:
         source = Source.read(self._kernels / filename)
         return self.gpu.load(Source(self.layout.defines() + source.text, source.path))
 
     def needs(self, kernels: Module) -> list[int]:
-        """The sizes that a file publishes as `needs`, so that none is worked out twice."""
-        address, nbytes = cu.cuLibraryGetGlobal(kernels.library, b"needs")
-        return DeviceArray(int(address), (nbytes // 4,), np.dtype(np.uint32), self.gpu.stream).get().tolist()
+        return published(self.gpu, kernels)
 
     def begin(self, kernels: Module, cleared: DeviceArray) -> Launch:
         return kernels["begin"].bind(1, THREADS, self.from_host, self.posted, cleared, cleared.nbytes // 16)

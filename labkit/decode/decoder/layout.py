@@ -1,22 +1,21 @@
-"""A checkpoint and a request as the kernels read them: the structs of kernels/model.cuh and request.cuh."""
+"""A small GPT-NeoX checkpoint as the staged and resident engines read it: see kernels/model.cuh."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from labkit.decode.grammar.trie import MAX_END_TOKENS
+from labkit.decode.compiling import header
 from labkit.decode.model.checkpoint import Checkpoint, Config
-from labkit.decode.model.neox import rotary_angles
+from labkit.decode.model.rotary import angles, rotating_together
 from labkit.errors import UsageError
 
 MAX_HEAD_SIZE, MAX_HIDDEN, MAX_WEIGHT_BYTES = 256, 2048, 2**31 - 1
 
-#: `Request`, in 32-bit words. The prompt follows it.
-REQUEST = f"<IIiI QQ IIII {MAX_END_TOKENS}I"
-STATUS_WORD = 3
+STATUS_WORD = 3  # of `Memory.posted`
 
 
 @dataclass(frozen=True)
@@ -25,6 +24,8 @@ class Layout:
 
     def __post_init__(self) -> None:
         c = self.config
+        if not c.neox:
+            raise UsageError(f"The staged and resident engines are for GPT-NeoX, not {c.model_type}.")
         if c.hidden % 32 or c.hidden > MAX_HIDDEN:
             raise UsageError(f"The hidden size must be a multiple of 32, up to {MAX_HIDDEN}; not {c.hidden}.")
         if c.head_size > MAX_HEAD_SIZE:
@@ -33,7 +34,7 @@ class Layout:
             )
         if (size := self.streamed_bytes + 2 * c.vocabulary * c.hidden) > MAX_WEIGHT_BYTES:
             raise UsageError(
-                f"This decoder is for small models, under 2 GiB; this one has {size / 2**30:.1f} GiB."
+                f"These engines are for small models, under 2 GiB; this one has {size / 2**30:.1f} GiB."
             )
 
     @property
@@ -66,27 +67,26 @@ class Layout:
         c = self.config
         sizes = {"HIDDEN": c.hidden, "HEADS": c.heads, "HEAD": self.head, "SLICES": self.slices}
         sizes |= {"LAYERS": c.layers, "VOCABULARY": c.vocabulary, "POSITIONS": c.positions}
-        floats = {"EPSILON": c.epsilon, "SCORE_SCALE": math.log2(math.e) / math.sqrt(c.head_size)}
-        lines = [f"#define {name} {int(size)}u\n" for name, size in sizes.items()]
-        return "".join([*lines, *(f"#define {name} {x:.9e}f\n" for name, x in floats.items()), "#line 1\n"])
+        scale = math.log2(math.e) / math.sqrt(c.head_size)
+        return header({**sizes, "EPSILON": c.epsilon, "SCORE_SCALE": scale})
 
 
 def pack(checkpoint: Checkpoint) -> NDArray[np.uint8]:
     """The bytes of `Weights`. Padding is zeros, which add nothing to any sum."""
     layout, weights = Layout(checkpoint.config), checkpoint.weights
     c = layout.config
-    angles = _padded(rotary_angles(c), layout.head // 2, axis=1)
+    turns = _padded(angles(c, c.positions), layout.head // 2, axis=1)
     pieces = [
         *(piece for index in range(c.layers) for piece in _layer(layout, weights, f"layers.{index}.")),
         *_norm(weights, "final_layer_norm"),
         _panels(weights["embed_out.weight"]),
         weights["embed_in.weight"],
-        np.stack([np.cos(angles), np.sin(angles)], axis=-1),
+        np.stack([np.cos(turns), np.sin(turns)], axis=-1),
     ]
     return np.concatenate([np.ascontiguousarray(piece).reshape(-1).view(np.uint8) for piece in pieces])
 
 
-def _layer(layout: Layout, weights: dict[str, NDArray[np.float16]], prefix: str) -> list[NDArray[Any]]:
+def _layer(layout: Layout, weights: Mapping[str, NDArray[Any]], prefix: str) -> list[NDArray[Any]]:
     c, head, pieces = layout.config, layout.head, []
 
     def linear(name: str) -> tuple[NDArray[Any], NDArray[Any]]:
@@ -97,7 +97,7 @@ def _layer(layout: Layout, weights: dict[str, NDArray[np.float16]], prefix: str)
         pieces.extend([_panels(into), _panels(out), *_norm(weights, prefix + norm), *biases])
 
     (qkv, qkv_bias), (dense, bias) = linear("attention.query_key_value"), linear("attention.dense")
-    order = _rotating_together(c.rotary, head)
+    order = rotating_together(c.rotary, head)
     rows = np.concatenate([order, head + order, 2 * head + np.arange(head)])
     qkv, qkv_bias = (_padded(a.reshape(c.heads, 3, c.head_size, -1), head, axis=2) for a in (qkv, qkv_bias))
     # Where keys do not rotate, their bias adds the same to every score. Pythia's is large, and rounds badly.
@@ -116,20 +116,11 @@ def _layer(layout: Layout, weights: dict[str, NDArray[np.float16]], prefix: str)
     return pieces
 
 
-def _rotating_together(rotary: int, head: int) -> NDArray[np.int64]:
-    """An order of a head's dimensions in which each rotary pair is 8 apart, where one lane gets both.
-
-    Queries and keys are shuffled alike, so their products do not change.
-    """
-    pairs = np.concatenate([np.arange(rotary).reshape(2, -1), np.arange(rotary, head).reshape(2, -1)], axis=1)
-    return pairs.reshape(2, -1, 8).transpose(1, 0, 2).ravel()
-
-
 def _panels(matrix: NDArray[Any]) -> NDArray[Any]:
     return matrix.reshape(len(matrix), -1, 32).transpose(1, 0, 2)
 
 
-def _norm(weights: dict[str, NDArray[np.float16]], name: str) -> list[NDArray[np.float32]]:
+def _norm(weights: Mapping[str, NDArray[Any]], name: str) -> list[NDArray[np.float32]]:
     return [weights[f"{name}.{which}"].astype(np.float32) for which in ("weight", "bias")]
 
 

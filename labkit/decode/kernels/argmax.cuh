@@ -20,6 +20,19 @@ __device__ inline unsigned four_bits(unsigned word, unsigned quad, unsigned voca
     return (word >> quad % 8 * 4) & ((1u << min(vocabulary - 4 * quad, 4)) - 1);
 }
 
+// Four tokens and their scores. A score of minus infinity stands for no token.
+struct Four {
+    float score[4];
+    unsigned token[4];
+
+    __device__ static Four of(float4 v, unsigned quad, unsigned allowed) {
+        const float no = minus_infinity();
+        return {{allowed & 1 ? v.x : no, allowed & 2 ? v.y : no, allowed & 4 ? v.z : no, allowed & 8 ? v.w : no},
+                {4 * quad, 4 * quad + 1, 4 * quad + 2, 4 * quad + 3}};
+    }
+    __device__ Key key(unsigned i) const { return candidate(score[i], token[i]); }
+};
+
 // One thread's best so far, kept as a float because that takes the fewest instructions for each logit.
 // Offer tokens in rising order, so that a tie keeps the lowest.
 struct Best {

@@ -14,3 +14,15 @@ __device__ __forceinline__ Key gather(const Choices& choices, Score score, int& 
     }
     return best;
 }
+
+// The choices 4 * quad to 4 * quad + 3.
+template <class Score>
+__device__ Four four_choices(const Choices& choices, Score score, unsigned quad) {
+    Four four;
+#pragma unroll
+    for (unsigned i = 0; i < 4; ++i) {
+        four.token[i] = 4 * quad + i < choices.count ? choices.token(4 * quad + i) : NO_TOKEN;
+        four.score[i] = four.token[i] == NO_TOKEN ? minus_infinity() : score(four.token[i]);
+    }
+    return four;
+}

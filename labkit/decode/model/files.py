@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 from labkit.decode.inputs import hub
 from labkit.decode.inputs.quoting import shown
 from labkit.decode.inputs.text_file import read_object
-from labkit.decode.model.config import read_spec
+from labkit.decode.model.spec import read_spec
 from labkit.errors import LabkitError, UsageError
 
 _CONFIG, _WEIGHTS, _INDEX = "config.json", "model.safetensors", "model.safetensors.index.json"

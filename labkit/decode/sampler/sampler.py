@@ -12,6 +12,7 @@ from typing import Any, Literal
 import numpy as np
 
 from labkit.decode.grammar.trie import CONSTANT_BYTES, Trie, checked_ends
+from labkit.decode.sampler.settings import Sampling, checked_seed
 from labkit.decode.sampler.tensors import Matrix, as_matrix
 from labkit.errors import UsageError
 from labkit.gpu import DeviceArray, Gpu, Launch, Source, cu
@@ -45,6 +46,8 @@ class Sampler:
         seed: int = 0,
         pad_token: int = -1,
         trie_memory: Literal["global", "constant"] = "global",
+        top_k: int | None = None,
+        top_p: float = 1.0,
     ) -> None:
         given = list(map(int, end_tokens))
         if (trie is None) == (vocabulary is None) or (trie and given):
@@ -53,8 +56,7 @@ class Sampler:
         ends = list(checked_ends(given, self.vocabulary, fewest=0))
         if not 1 <= batch <= MAX_BATCH:
             raise UsageError(f"A batch has 1 to {MAX_BATCH} rows, not {batch}.")
-        if not 0 <= temperature <= 1e30:
-            raise UsageError(f"The temperature is 0 for greedy, or positive and finite; not {temperature}.")
+        self._sampling = Sampling.checked(self.vocabulary, temperature, top_k, top_p, seed)
         if not -(2**31) < pad_token < 2**31:
             raise UsageError(f"The pad token must fit an int32, and {pad_token} does not.")
         if trie_memory not in ("global", "constant"):
@@ -65,7 +67,7 @@ class Sampler:
             trie_memory = "global"
 
         self.batch, self.trie_memory = batch, trie_memory
-        self._gpu, self._trie, self._ends, self._temperature = gpu, trie, ends, float(temperature)
+        self._gpu, self._trie, self._ends = gpu, trie, ends
         self._multiprocessors = attribute("MULTIPROCESSOR_COUNT")
         self._pad, self._stream = int(pad_token), gpu.stream
         # Some tokenizers have more ids than their model has logits, and a trie reads only its own.
@@ -75,7 +77,7 @@ class Sampler:
             gpu.zeros(batch, np.int32) for _ in range(5)
         )
         self._meetings = gpu.zeros((batch, MEETING_BYTES), np.uint8)
-        self._seeds = gpu.array(np.full(batch, _checked_seed(seed), np.uint64))
+        self._seeds = gpu.array(np.full(batch, self._sampling.seed, np.uint64))
         self._words = gpu.array(trie.words()) if trie else None
         self._modules: dict[tuple[object, ...], Module] = {}
         self._launches: dict[tuple[object, ...], Launch] = {}
@@ -140,7 +142,7 @@ class Sampler:
             raise UsageError(f"{rows} holds no row of a batch of {self.batch}.")
         if stream is not None:
             self._stream = cu.CUstream(stream_handle(stream))
-        reseed = (False, 0) if seed is None else (True, _checked_seed(seed))
+        reseed = (False, 0) if seed is None else (True, checked_seed(seed))
         self._restart.bind(1, len(arrays[0]), *arrays, *reseed, stream=self._stream)()
 
     def _views(self, logits: Any, mask: Any, out: Any, history: Any, stream: Any) -> _Views:
@@ -185,7 +187,9 @@ class Sampler:
             END_TOKENS=",".join(map(str, self._ends)) or "NO_TOKEN",
             TOKEN="long long" if chosen and chosen.itemsize == 8 else "int",
             PAD=self._pad,
-            RANDOM=int(self._temperature > 0),
+            RANDOM=int(self._sampling.temperature > 0),
+            TOP_K=f"{self._sampling.top_k}u",
+            TOP_P=f"{self._sampling.top_p:.9e}f",
             ALIGNED=int(
                 scores.pointer % (4 * scores.itemsize) == 0 and (scores.rows == 1 or scores.stride % 4 == 0)
             ),
@@ -206,7 +210,7 @@ class Sampler:
             *(scores.pointer, constraint[0], scores.stride, constraint[1]),
             *(self._meetings[rows], self._state[rows], self._steps[rows]),
             chosen.pointer if chosen else self._tokens[rows],
-            *(self._seeds[rows], self._epochs[rows], self._temperature, first_row),
+            *(self._seeds[rows], self._epochs[rows], self._sampling.temperature, first_row),
             *((past.pointer, past.columns) if past else (None, 0)),
             *(self._tally[rows], 0 if loop is None else loop),
             stream=self._stream,
@@ -264,9 +268,3 @@ def _source(defines: dict[str, object]) -> Source:
     source = _kernels()
     header = "".join(f"#define {name} {value}\n" for name, value in defines.items())
     return Source(f"{header}#line 1\n{source.text}", source.path)
-
-
-def _checked_seed(seed: int) -> int:
-    if not isinstance(seed, int | np.integer) or not 0 <= seed < 2**64:
-        raise UsageError(f"A seed is an integer from 0 to 2^64 - 1, not {seed!r}.")
-    return int(seed)

@@ -6,7 +6,7 @@
 #include "labkit/decode/kernels/cluster.cuh"
 #include "layer.cuh"
 #include "labkit/decode/kernels/letters.cuh"
-#include "request.cuh"
+#include "choice.cuh"
 
 constexpr unsigned STOP = ~0u;  // a round later than any other
 

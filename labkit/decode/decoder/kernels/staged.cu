@@ -1,7 +1,8 @@
 // The portable engine: a kernel for each layer, and one to choose the token. Shares pass through global memory.
 // Every kernel is guarded, so a step past the end does nothing.
+#include "choice.cuh"
+#include "labkit/decode/kernels/edge.cuh"
 #include "layer.cuh"
-#include "request.cuh"
 
 // The driver supplies this when it loads the cubin.
 extern "C" __device__ void cudaGraphSetConditional(unsigned long long handle, unsigned value);
@@ -13,21 +14,13 @@ struct Work {
 
 __device__ unsigned needs[] = {sizeof(Work), sizeof(Meeting)};  // the host reads these
 
-// On an ordinary edge this does nothing. On a programmatic one, read nothing that a kernel writes before it.
-__device__ inline void follow_previous_kernel() {
-#if __CUDA_ARCH__ >= 900
-    asm volatile("griddepcontrol.launch_dependents;");
-    asm volatile("griddepcontrol.wait;" ::: "memory");
-#endif
-}
-
 // One block for each part.
 extern "C" __global__ void __launch_bounds__(THREADS)
 layer(const Weights* weights, Cache* cache, const Posted* posted, Work* work, unsigned index, const volatile unsigned* cancel) {
     __shared__ Scratch s;
     const Part& part = weights->part[index][blockIdx.x];
     const bool is_head = blockIdx.x < HEADS, is_last = blockIdx.x == PARTS - 1;
-    follow_previous_kernel();
+    let_next_start(), wait_for_previous();
     const Progress at = posted->request.progress;
     if (at.status != RUNNING) return;
 
@@ -47,7 +40,7 @@ layer(const Weights* weights, Cache* cache, const Posted* posted, Work* work, un
 // Up to MAX_BLOCKS blocks. True in one thread, if this step was the last.
 __device__ inline bool choose_token(const Weights& weights, Posted& posted, Work& work, volatile unsigned* outbox) {
     __shared__ Scratch s;
-    follow_previous_kernel();
+    let_next_start(), wait_for_previous();
     const Request& request = posted.request;
     const Progress at = request.progress;
     if (at.status != RUNNING) return false;

@@ -8,6 +8,8 @@
 #define TOKEN int          // the output's type
 #define PAD -1             // what a row that has stopped emits
 #define RANDOM true        // temperature sampling, or else greedy
+#define TOP_K 50u          // 0 for no limit
+#define TOP_P 0.9f         // 1 for no limit
 #define ALIGNED true       // every row starts on a multiple of four logits
 #define UNROLL 4           // groups of four logits that a thread has in flight
 #define HISTORY true
@@ -15,7 +17,7 @@
 #endif
 
 #include "labkit/decode/kernels/gather.cuh"
-#include "philox.cuh"
+#include "labkit/decode/kernels/truncation.cuh"
 
 extern "C" __device__ void cudaGraphSetConditional(unsigned long long handle, unsigned value);
 
@@ -45,15 +47,6 @@ __device__ float4 load_four(const void* row, unsigned quad) {
     return {widen(v.x), widen(v.y), widen(v.z), widen(v.w)};
 }
 
-struct Noise {
-    float temperature;
-    unsigned long long seed;
-    unsigned row, step, epoch;
-
-    __device__ uint4 bits(unsigned quad) const { return philox({quad, step, row, epoch}, seed); }
-    __device__ float added(float logit, unsigned bits) const { return fmaf(temperature, gumbel(bits), logit); }
-};
-
 // This block's share of all the logits.
 __device__ Key scan(const void* logits, const unsigned* mask, Noise noise) {
     Best best;
@@ -74,10 +67,7 @@ __device__ Key scan(const void* logits, const unsigned* mask, Noise noise) {
             if (UNROLL == 1 || allowed[u]) v[u] = load_four(logits, first + u * stride);
 #pragma unroll
         for (unsigned u = 0, quad = first; u < UNROLL; ++u, quad += stride) {
-            if (RANDOM && allowed[u]) {
-                const uint4 r = noise.bits(quad);
-                v[u] = {noise.added(v[u].x, r.x), noise.added(v[u].y, r.y), noise.added(v[u].z, r.z), noise.added(v[u].w, r.w)};
-            }
+            if (RANDOM && allowed[u]) v[u] = noise.on_four(v[u], quad);
             best.offer(v[u], quad, allowed[u]);
         }
     }
@@ -86,9 +76,15 @@ __device__ Key scan(const void* logits, const unsigned* mask, Noise noise) {
 
 __device__ float score_of(const void* logits, unsigned token, Noise noise) {
     const float score = load_one(logits, token);
-    if (!RANDOM) return score;
-    const uint4 r = noise.bits(token / 4);
-    return noise.added(score, token & 2 ? (token & 1 ? r.w : r.z) : (token & 1 ? r.y : r.x));
+    return RANDOM ? noise.on_one(score, token) : score;
+}
+
+// The whole block draws again, within top-k and top-p, from what the mask allows.
+__device__ int truncate(int token, const void* logits, const unsigned* mask, Noise noise) {
+    const auto load = [&](unsigned quad) {
+        return Four::of(load_four(logits, quad), quad, four_bits(CONSTRAINT == BITMASK ? mask[quad / 8] : ~0u, quad, VOCABULARY));
+    };
+    return truncated_draw(token, TOP_K, TOP_P, noise, QUADS, load, [&](unsigned t) { return load_one(logits, t); });
 }
 
 // The row that reports last ends the loop if none goes on. The count is in the low half of `tally`.
@@ -105,7 +101,7 @@ sample(const char* logits, const void* constraint, unsigned logit_stride, unsign
        Meeting* meetings, int* states, unsigned* steps, TOKEN* tokens, const unsigned long long* seeds,
        const unsigned* epochs, float temperature, unsigned first_row,
        int* history, unsigned history_steps, unsigned* tally, unsigned long long loop) {
-    constexpr bool TRIE = CONSTRAINT >= TRIE_IN_GLOBAL;
+    constexpr bool TRIE = CONSTRAINT >= TRIE_IN_GLOBAL, TRUNCATED = RANDOM && (TOP_K > 0u || TOP_P < 1);
     // Only the threads that need them read these: a thousand warps would queue for one line of L2.
     const unsigned row = blockIdx.y, step = TRIE || RANDOM || threadIdx.x == 0 ? steps[row] : 0;
     const int state = TRIE || threadIdx.x == 0 ? states[row] : 0;
@@ -116,15 +112,26 @@ sample(const char* logits, const void* constraint, unsigned logit_stride, unsign
     if (TRIE) {
         const Choices choices(CONSTRAINT == TRIE_IN_CONSTANT ? bank : *(const Trie*)constraint,
                               unsigned(state) < mask_stride_or_nodes ? state : DEAD_END);
-        const Key mine = gather(choices, [&](unsigned t) { return score_of(logits, t, noise); }, after);
-        const Key best = block_best(mine);
+        Key mine = gather(choices, [&](unsigned t) { return score_of(logits, t, noise); }, after);
+        Key best = block_best(mine);
+        if (TRUNCATED && best != NOTHING) {
+            const auto logit_of = [&](unsigned t) { return load_one(logits, t); };
+            const auto load = [&](unsigned quad) { return four_choices(choices, logit_of, quad); };
+            const unsigned drawn = truncated_draw(token_of(best), TOP_K, TOP_P, noise, (choices.count + 3) / 4, load, logit_of);
+            mine = gather(choices, [&](unsigned t) { return t == drawn ? 0 : minus_infinity(); }, after);
+            best = candidate(0, drawn);
+        }
         if (best == NOTHING ? threadIdx.x != 0 : mine != best) return;
         token = token_of(best);
     } else {
         const unsigned ticket = take_ticket(meetings + row);
-        Key best = scan(logits, (const unsigned*)constraint + size_t(row) * mask_stride_or_nodes, noise);
-        if (!grid_best(best, meetings + row, ticket)) return;
-        token = state < 0 ? -1 : token_of(best);
+        const unsigned* mask = (const unsigned*)constraint + size_t(row) * mask_stride_or_nodes;
+        Key best = scan(logits, mask, noise);
+        const bool collected = grid_best(best, meetings + row, ticket);
+        if (!(TRUNCATED ? share_with_block(collected, best) : collected)) return;
+        token = TRUNCATED ? truncate(token_of(best), logits, mask, noise) : token_of(best);
+        if (!collected) return;
+        if (state < 0) token = -1;
         if (token >= 0) after = 0;
         const unsigned ends[] = {END_TOKENS};
         for (const unsigned end : ends) if (end != NO_TOKEN && token == end) after = FINISHED;

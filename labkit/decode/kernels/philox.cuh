@@ -18,3 +18,20 @@ __device__ inline float gumbel(unsigned bits) {
     const float u = fminf((bits + 0.5f) * 0x1p-32f, 1 - 0x1p-24f);
     return -logf(-log1pf(-u));
 }
+
+struct Noise {
+    float temperature;
+    unsigned long long seed;
+    unsigned row, step, epoch;
+
+    __device__ uint4 bits(unsigned quad) const { return philox({quad, step, row, epoch}, seed); }
+    __device__ float added(float logit, unsigned bits) const { return fmaf(temperature, gumbel(bits), logit); }
+    __device__ float on_one(float logit, unsigned token) const {
+        const uint4 r = bits(token / 4);
+        return added(logit, token & 2 ? (token & 1 ? r.w : r.z) : (token & 1 ? r.y : r.x));
+    }
+    __device__ float4 on_four(float4 v, unsigned quad) const {
+        const uint4 r = bits(quad);
+        return {added(v.x, r.x), added(v.y, r.y), added(v.z, r.z), added(v.w, r.w)};
+    }
+};

@@ -1,0 +1,1 @@
+"""The chain engine: five kernels a layer, for models of real sizes."""

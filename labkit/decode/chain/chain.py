@@ -1,0 +1,148 @@
+"""The launches of one pass through a model, the memory between them, and the loop around them."""
+
+import struct
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from labkit.decode.chain.plan import THREADS, WIDTH, Plan, ring_pieces, rounded_up
+from labkit.decode.chain.weights import KERNELS, Stage, Weights
+from labkit.decode.compiling import load_with, published
+from labkit.decode.mailbox import STATUS_SHIFT, Mailbox, Request, Run
+from labkit.decode.model.checkpoint import Checkpoint
+from labkit.decode.sampler.sampler import MAX_BLOCKS, MEETING_BYTES
+from labkit.errors import Unsupported
+from labkit.gpu import DeviceArray, Gpu, Launch, Source, cu
+from labkit.gpu.card import attribute
+from labkit.gpu.graphs import launch_with, loop_graph, set_attribute
+
+_OPTIONS = struct.Struct("<QffII8x")  # `Options`, in kernels/steering.cuh
+_WITH_SHARED = ("qkv", "attend", "out", "up", "down", "head")  # in the order of `needs`, in kernels/chain.cu
+
+
+class Chain(Mailbox):
+    """Launch `begin` once, and then `one_pass()` until the request ends. Chains of a model share weights."""
+
+    def __init__(self, gpu: Gpu, checkpoint: Checkpoint, context: int, kernels: Path = KERNELS) -> None:
+        self.plan = plan = Plan(checkpoint.config, attribute("MULTIPROCESSOR_COUNT"))
+        _refuse_if_too_large(plan, context, checkpoint.name)
+        self.weights = gpu.once(Weights, checkpoint, plan)
+        super().__init__(gpu, context, _OPTIONS.size // 4)
+        #: The most prompt tokens in a pass.
+        self.width = WIDTH
+        self._cached, self._prompt_length = gpu.mapped(1, np.uint32), 0
+
+        ring = ring_pieces(attribute("MAX_SHARED_MEMORY_PER_MULTIPROCESSOR"))
+        defines = plan.defines(context) | {"RING_PIECES": ring, "BFLOAT16": self.weights.dtype != np.float16}
+        self._kernels = load_with(gpu, Source.read(kernels / "chain.cu"), defines)
+        *shared, partial_bytes = published(gpu, self._kernels)
+        self._shared = dict(zip(_WITH_SHARED, shared, strict=True))
+        for name in (*_WITH_SHARED, "embed", "choose"):
+            function = self._kernels[name].function
+            set_attribute(function, "MAX_DYNAMIC_SHARED_SIZE_BYTES", self._shared.get(name, 0))
+            # An SM must drain before its split between L1 and shared memory changes, so all ask for one.
+            set_attribute(function, "PREFERRED_SHARED_MEMORY_CARVEOUT", 100)
+        self._allocate(context, partial_bytes)
+        self.begin = self._kernels["begin"].bind(1, THREADS, self.from_host, self.posted, self._pass)
+
+    def post(self, request: Request) -> int:
+        read, cached = self._prompt_length, int(self._cached.host[0])
+        self._text[read:cached] = self.outbox.host[: max(cached - read, 0)] % 2**STATUS_SHIFT - 1
+        most = min(cached, request.first_scored)
+        differing = np.flatnonzero(self._text[:most] != request.prompt[:most])
+        start = self._cached.host[0] = differing[0] if len(differing) else most
+        how, self._prompt_length = request.sampling, len(request.prompt)
+        _OPTIONS.pack_into(self._options.data, 0, how.seed, how.temperature, how.top_p, how.top_k, self.width)
+        return self._post_from(int(start), request)
+
+    def forget(self) -> None:
+        self._cached.host[0] = 0
+
+    def one_pass(self, loop: Any = 0) -> list[Launch]:
+        """With the handle of a WHILE node, the last kernel also ends that loop."""
+        weights, plan, bind = self.weights, self.plan, self._bind
+        grid = -(-plan.hidden // (2 * THREADS)), WIDTH
+        inputs = self._pass, self.posted, weights.table, weights.frequencies
+        launches = [bind("embed", grid, *inputs, self._rotation, self.residual, *self._readied_for(0))]
+        for index in range(plan.config.layers):
+            launches += self._layer(index)
+        scoring = self._normed("head", weights.head, self._gained, self.logits)
+        blocks = min(MAX_BLOCKS, plan.multiprocessors, -(-plan.config.vocabulary // (4 * THREADS)))
+        telling = self.outbox, self.cancel, self._cached, loop
+        choosing = bind("choose", blocks, self._pass, self.posted, self.logits, self._meeting, *telling)
+        return [*launches, scoring, choosing]
+
+    def _layer(self, index: int) -> list[Launch]:
+        stages, cache, c = self.weights.layers[index], self.cache[index], self.plan.config
+        for_up = (None, None) if c.neox else (stages["up"].gain, self._gained_for_up)
+        into_cache = self.weights.head_gains[index], self._rotation, self._queries, cache
+        attending = self._pass, self._queries, cache, self._partials, self._tickets, self._attended
+        return [
+            self._normed("qkv", stages["qkv"], self._gained, *into_cache),
+            self._bind("attend", c.kv_heads * self.plan.splits, *attending),
+            self._adding("out", stages["out"], self._attended, *for_up, self._moments),
+            self._normed("up", stages["up"], self._gained_for_up, self._activated),
+            self._adding("down", stages["down"], self._activated, *self._readied_for(index + 1)),
+        ]
+
+    def _readied_for(self, index: int) -> tuple[DeviceArray | None, ...]:
+        """The gains of the norms that read this layer's input, where their products go, and the moments."""
+        if index == self.plan.config.layers:
+            return self.weights.head.gain, self._gained, None, None, self._moments
+        stages = self.weights.layers[index]
+        for_up = (stages["up"].gain, self._gained_for_up) if self.plan.config.neox else (None, None)
+        return stages["qkv"].gain, self._gained, *for_up, self._moments
+
+    def _normed(self, name: str, stage: Stage, x: DeviceArray, *rest: Any) -> Launch:
+        first = stage.matrix, stage.bias, stage.shift, stage.unscale, self._pass
+        return self._bind(name, self.plan.matrices[name].blocks, *first, x, self._moments, *rest)
+
+    def _adding(self, name: str, stage: Stage, x: DeviceArray, *rest: Any) -> Launch:
+        first = stage.matrix, stage.bias, self._pass
+        return self._bind(name, self.plan.matrices[name].blocks, *first, x, self.residual, *rest)
+
+    def _bind(self, name: str, grid: int | tuple[int, int], *arguments: Any) -> Launch:
+        return self._kernels[name].bind(grid, THREADS, *arguments, shared=self._shared.get(name, 0))
+
+    def _allocate(self, context: int, partial_bytes: int) -> None:
+        gpu, plan, c = self.gpu, self.plan, self.plan.config
+
+        def vectors(columns: int) -> DeviceArray:
+            return gpu.empty((plan.terms, WIDTH, columns), np.uint16)
+
+        self.cache = gpu.empty((c.layers, plan.cache_bytes(context) // c.layers), np.uint8)
+        #: What left the last layer, and the logits, for each token of the latest pass.
+        self.residual = gpu.empty((WIDTH, plan.hidden), np.float32)
+        self.logits = gpu.empty((WIDTH, rounded_up(c.vocabulary, 16)), np.float32)
+        self._gained, self._gained_for_up = vectors(plan.hidden), vectors(plan.hidden)
+        self._queries, self._attended = vectors(c.heads * plan.head), vectors(c.heads * plan.head)
+        self._activated, self._partials = vectors(plan.inner), gpu.empty(partial_bytes, np.uint8)
+        self._moments = gpu.empty((2, WIDTH, plan.hidden // 16), np.float32)
+        self._rotation, self._pass = gpu.empty((WIDTH, plan.head), np.float32), gpu.empty(4, np.uint32)
+        self._tickets, self._meeting = gpu.zeros(c.heads, np.uint32), gpu.zeros(MEETING_BYTES, np.uint8)
+
+
+def chained(chain: Chain, *, programmatic: bool = True) -> Run:
+    """A WHILE node around one pass. Before sm_90 its edges are ordinary ones."""
+    gpu = chain.gpu
+    programmatic = programmatic and int(gpu.device.arch) >= 90
+
+    def body(loop: Any) -> None:
+        for launch in chain.one_pass(loop):
+            launch_with(launch, programmatic=programmatic)
+
+    return partial(cu.cuGraphLaunch, gpu.instantiate(loop_graph(gpu, chain.begin, body)), gpu.stream)
+
+
+def _refuse_if_too_large(plan: Plan, context: int, name: str) -> None:
+    _, total = cu.cuMemGetInfo()
+    weights, cache = plan.weight_bytes / 2**30, plan.cache_bytes(context) / 2**30
+    if weights + cache > total / 2**30:
+        raise Unsupported(
+            f"{name} needs {weights + cache:,.1f} GiB, and this card has {total / 2**30:,.1f} GiB: "
+            f"{weights:,.1f} GiB of weights and {cache:,.1f} GiB for a context of {context:,} tokens."
+            + " Pass a shorter context=."
+            * (weights < total / 2**30)
+        )

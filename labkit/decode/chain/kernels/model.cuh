@@ -1,0 +1,58 @@
+// The model's sizes, and what one kernel of the chain leaves for the next.
+// Whatever changes between kernels is loaded from L2: kernels overlap here, so L1 could hold an old copy.
+#pragma once
+
+#ifndef HIDDEN  // plan.py defines these from the config. The defaults are the 1b shape's on an H100
+#define HIDDEN 2048u  // this, INNER and HEAD are padded with zeros
+#define INNER 8192u
+#define HEAD 64u
+#define TRUE_HIDDEN 2048u
+#define TRUE_HEAD 64u
+#define KV_HEADS 8u
+#define GROUP 4u  // query heads for each of those
+#define VOCABULARY 128256u
+#define PAGES 512u   // of the cache, for each head
+#define SPLITS 16u   // the most blocks that share a head's keys
+#define QKV_TILES 2u
+#define HIDDEN_TILES 1u
+#define UP_TILES 8u
+#define HEAD_TILES 8u
+#define EPSILON 1e-5f
+#define NEOX 0       // norms that subtract the mean, and GELU with no gate
+#define HEAD_NORM 0  // queries and keys are normalised too, as in Qwen3
+#endif
+
+#include "labkit/decode/kernels/edge.cuh"
+#include "labkit/decode/kernels/product.cuh"
+
+constexpr unsigned HEADS = KV_HEADS * GROUP;
+
+// `count` tokens from `position` on, with logits from token `scored` of them on. No tokens: the request has ended.
+// The first kernel of a pass lets the next start only after its own wait, so all the others may read this early.
+struct alignas(16) Pass {
+    unsigned position, count, scored, unused;
+
+    __device__ Pass read() const {
+        const uint4 words = __ldcg(reinterpret_cast<const uint4*>(this));
+        return {words.x, words.y, words.z, words.w};
+    }
+};
+
+// The rows of a query or key head are ordered so that rows r and r + 8 rotate together.
+struct Rotation { float2 cos_sin[WIDTH][HEAD / 2]; };
+
+// The queries that share a key head: one row for each token and head of the group.
+struct Queries { uint4 row[KV_HEADS][WIDTH * GROUP][TERMS][HEAD / 8]; };
+
+// The keys and values of 32 positions, each where the lane that feeds it to the tensor cores will load it.
+struct Page {
+    uint4 key[TERMS][4][HEAD / 32][32], value[TERMS][HEAD / 8][32];
+
+    __device__ void set_key(unsigned slot, unsigned i, float x) {
+        store_terms(reinterpret_cast<Short*>(&key[0][slot % 8 / 2][i / 32][slot / 8 * 8 + slot % 2 * 4 + i % 32 / 8]) + i % 8, 32 * HEAD, x);
+    }
+    __device__ void set_value(unsigned slot, unsigned i, float x) {
+        store_terms(reinterpret_cast<Short*>(&value[0][i / 8][i % 8 * 4 + slot / 8]) + slot % 8, 32 * HEAD, x);
+    }
+};
+struct Cache { Page page[KV_HEADS][PAGES]; };  // of one layer

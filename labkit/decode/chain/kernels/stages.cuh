@@ -1,0 +1,133 @@
+// The matrix products of a layer, and the output head. Each asks for its weights, and only then waits.
+#pragma once
+#include "norm.cuh"
+
+constexpr unsigned QKV_ROWS = (HEADS + 2 * KV_HEADS) * HEAD, UP_ROWS = NEOX ? INNER : 2 * INNER;
+using Qkv = Product<HIDDEN, QKV_TILES>;
+using Out = Product<HEADS * HEAD, HIDDEN_TILES>;
+using Up = Product<HIDDEN, UP_TILES>;
+using Down = Product<INNER, HIDDEN_TILES>;
+using Head = Product<HIDDEN, HEAD_TILES>;
+
+template <class P>
+__device__ P started(const Piece* weights) {
+    P product(weights);
+    let_next_start();
+    product.ring.fill();
+#ifdef MORE
+    product.ring.prefetch_more(MORE);
+#endif
+    return product;
+}
+
+// Qwen3's norm over one head, which is then a whole block's rows.
+__device__ inline float2 head_normed(float2 y, float2 gain) {
+    __shared__ float squares[THREADS / 8];
+    const float mine = tile_sum(fmaf(y.x, y.x, y.y * y.y));
+    __syncthreads();
+    if (threadIdx.x % 8 == 0) squares[threadIdx.x / 8] = mine;
+    __syncthreads();
+    float sum = 0;
+    for (unsigned tile = 0; tile < QKV_TILES; ++tile) sum += squares[threadIdx.x / 8 - Qkv::tile() + tile];
+    const float scale = rsqrtf(sum * (1.0f / TRUE_HEAD) + EPSILON);
+    return {y.x * scale * gain.x, y.y * scale * gain.y};
+}
+
+// Norm, queries, keys and values, rotation, and the write to the cache.
+extern "C" __global__ void __launch_bounds__(THREADS, 2)
+qkv(const Piece* weights, const float* bias, const float* shift, float unscale, const Pass* next, const Vectors<HIDDEN>* x,
+    const Moments* moments, const float* head_gains, const Rotation* rotation, Queries* queries, Cache* cache) {
+    Qkv product = started<Qkv>(weights);
+    const Pass pass = next->read();
+    const unsigned head = Qkv::row() / HEAD, i = Qkv::row() % HEAD;
+    const bool rotates = head < HEADS + KV_HEADS;
+    const float2 gain = two_of(HEAD_NORM ? head_gains : nullptr, (head >= HEADS) * HEAD + i, rotates);
+    const auto turn_of = [&](unsigned token) { return token < pass.count ? __ldcg(&rotation->cos_sin[token][i / 16 * 8 + i % 8]) : float2{}; };
+    float2 turn;
+    normed_stage<QKV_ROWS>(product, bias, shift, unscale, pass.count, *x, *moments, [&] { turn = turn_of(Qkv::token(0)); },
+                           [&](unsigned token, float2 y, bool wanted) {
+        if (HEAD_NORM && blockIdx.x < HEADS + KV_HEADS) y = head_normed(y, gain);
+        if (rotates) y = {fmaf(y.x, turn.x, -(y.y * turn.y)), fmaf(y.y, turn.x, y.x * turn.y)};
+        if (Qkv::ROUNDS > 1) turn = turn_of(token + Qkv::TOKENS_A_ROUND);
+        if (!wanted) return;
+        if (head < HEADS) {
+            Short* query = reinterpret_cast<Short*>(queries->row[head / GROUP][token * GROUP + head % GROUP]);
+            store_terms(query + i, HEAD, y.x), store_terms(query + i + 8, HEAD, y.y);
+            return;
+        }
+        const unsigned position = pass.position + token, slot = position % 32;
+        Page& page = cache->page[(head - HEADS) % KV_HEADS][position / 32];
+        if (rotates) page.set_key(slot, i, y.x), page.set_key(slot, i + 8, y.y);
+        else page.set_value(slot, i, y.x), page.set_value(slot, i + 8, y.y);
+    });
+}
+
+__device__ inline float gelu(float x) { return 0.5f * x * (1 + erff(x * 0.70710678f)); }
+
+// Norm, and the first half of the MLP. With a gate, a tile is eight rows of the gate and their eight partners.
+extern "C" __global__ void __launch_bounds__(THREADS, 2)
+up(const Piece* weights, const float* bias, const float* shift, float unscale, const Pass* next, const Vectors<HIDDEN>* x,
+   const Moments* moments, Vectors<INNER>* activated) {
+    Up product = started<Up>(weights);
+    const unsigned row = Up::row();
+    normed_stage<UP_ROWS>(product, bias, shift, unscale, next->read().count, *x, *moments, [] {}, [&](unsigned token, float2 y, bool wanted) {
+        if (wanted && NEOX) activated->set(token, row, gelu(y.x)), activated->set(token, row + 8, gelu(y.y));
+        if (wanted && !NEOX) activated->set(token, row / 16 * 8 + row % 8, __fdividef(y.x, 1 + __expf(-y.x)) * y.y);
+    });
+}
+
+// Adds a product to the residual, and readies that for the next norm.
+template <class P, class X>
+__device__ void adding_stage(const Piece* weights, const float* bias, const Pass* next, const X& x, Residual& residual,
+                             const float* gain, const float* gain_too, BeforeNorm norm) {
+    P product = started<P>(weights);
+    const unsigned count = next->read().count, row = P::row();
+    const bool has_row = P::has_row(HIDDEN);
+    const float2 b = two_of(bias, row, has_row);
+    norm.gain = two_of(gain, row, has_row), norm.gain_too = two_of(NEOX ? gain_too : nullptr, row, has_row);
+    const auto before = [&](unsigned token) {
+        return has_row && token < count ? float2{__ldcg(&residual.x[token][row]), __ldcg(&residual.x[token][row + 8])} : float2{};
+    };
+    wait_for_previous();
+    float2 old = before(P::token(0));
+    product.multiply(x, count);
+    __syncthreads();
+#pragma unroll 1
+    for (unsigned round = 0; round * P::TOKENS_A_ROUND < count; ++round) {
+        const unsigned token = P::token(round);
+        const bool wanted = has_row && token < count;
+        const float2 y = wanted ? product.result(token) : float2{};
+        norm.write(residual, token, row, {old.x + (y.x + b.x), old.y + (y.y + b.y)}, wanted);
+        if (P::ROUNDS > 1) old = before(token + P::TOKENS_A_ROUND);
+    }
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS, 2)
+out(const Piece* weights, const float* bias, const Pass* next, const Vectors<HEADS * HEAD>* x, Residual* residual,
+    const float* gain, Vectors<HIDDEN>* gained, Moments* moments) {
+    adding_stage<Out>(weights, bias, next, *x, *residual, gain, nullptr, {gained, nullptr, moments});
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS, 2)
+down(const Piece* weights, const float* bias, const Pass* next, const Vectors<INNER>* x, Residual* residual,
+     const float* gain, Vectors<HIDDEN>* gained, const float* gain_too, Vectors<HIDDEN>* gained_too, Moments* moments) {
+    adding_stage<Down>(weights, bias, next, *x, *residual, gain, gain_too, {gained, gained_too, moments});
+}
+
+constexpr unsigned LOGIT_ROW = (VOCABULARY + 15) / 16 * 16;
+struct alignas(16) Logits { float of[WIDTH][LOGIT_ROW]; };
+
+// The final norm and the logits. A pass in the middle of a prompt needs none, and reads none of these weights.
+extern "C" __global__ void __launch_bounds__(THREADS, 2)
+head(const Piece* weights, const float* bias, const float* shift, float unscale, const Pass* next, const Vectors<HIDDEN>* x,
+     const Moments* moments, Logits* logits) {
+    const Pass pass = next->read();
+    if (pass.scored >= pass.count) {
+        if (blockIdx.x == 0) let_next_start(), wait_for_previous();  // this kernel's end must imply the last one's
+        return;
+    }
+    Head product = started<Head>(weights);
+    normed_stage<LOGIT_ROW>(product, bias, shift, unscale, pass.count, *x, *moments, [] {}, [&](unsigned token, float2 y, bool wanted) {
+        if (wanted && token >= pass.scored) logits->of[token][Head::row()] = y.x, logits->of[token][Head::row() + 8] = y.y;
+    });
+}

@@ -1,0 +1,116 @@
+"""How a model is cut into blocks for a card: the sizes that kernels/model.cuh takes. Needs no driver."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from labkit.decode.model.config import Config
+from labkit.decode.model.spec import MAX_LLAMA_HEAD
+from labkit.errors import UsageError
+
+THREADS, WIDTH = 256, 16  # of a block; the most tokens in a pass
+_TILE, _MOST_TILES, _PAGE = 16, 8, 32
+
+
+def rounded_up(size: int, unit: int) -> int:
+    return -(-size // unit) * unit
+
+
+class Matrix(NamedTuple):
+    """As `Product` reads it: a block takes `tiles` tiles of 16 rows."""
+
+    rows: int
+    columns: int
+    tiles: int
+
+    @classmethod
+    def spread(cls, rows: int, columns: int, multiprocessors: int) -> "Matrix":
+        """A block for each SM, or whole waves of them where that would make a block too large."""
+        tiles = -(-rows // _TILE)
+        waves = -(-tiles // (_MOST_TILES * multiprocessors))
+        return cls(rows, columns, -(-tiles // (waves * multiprocessors)))
+
+    @property
+    def blocks(self) -> int:
+        return -(-self.rows // (_TILE * self.tiles))
+
+    @property
+    def nbytes(self) -> int:
+        return 2 * _TILE * self.tiles * self.blocks * self.columns
+
+
+def ring_pieces(shared_bytes: int) -> int:
+    """KiB of weights that each warp keeps in flight, so that two blocks fit an SM's `shared_bytes`."""
+    return min(12, (shared_bytes // 2 - 2048) // 16384 * 2)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Sizes are padded with zeros, which add nothing to any sum."""
+
+    config: Config
+    multiprocessors: int
+
+    def __post_init__(self) -> None:
+        if (size := self.config.head_size) > MAX_LLAMA_HEAD:
+            raise UsageError(
+                f"The chain engine, which sampling needs, takes heads of up to {MAX_LLAMA_HEAD} dimensions, "
+                f"not {size}."
+            )
+
+    @property
+    def hidden(self) -> int:
+        return rounded_up(self.config.hidden, 64)
+
+    @property
+    def inner(self) -> int:
+        return rounded_up(self.config.intermediate, 32)
+
+    @property
+    def head(self) -> int:
+        return rounded_up(self.config.head_size, 32)
+
+    @property
+    def terms(self) -> int:
+        """16-bit numbers in an activation. Pythia's attention scores are too large for one."""
+        return 2 if self.config.neox else 1
+
+    @property
+    def splits(self) -> int:
+        return min(max(self.multiprocessors // self.config.kv_heads, 1), 32)
+
+    @cached_property
+    def matrices(self) -> dict[str, Matrix]:
+        """By the name of the kernel that reads each."""
+        c = self.config
+        shapes = {
+            "qkv": ((c.heads + 2 * c.kv_heads) * self.head, self.hidden),
+            "out": (self.hidden, c.heads * self.head),
+            "up": (self.inner * (1 if c.neox else 2), self.hidden),
+            "down": (self.hidden, self.inner),
+            "head": (c.vocabulary, self.hidden),
+        }
+        matrices = {name: Matrix.spread(*shape, self.multiprocessors) for name, shape in shapes.items()}
+        if c.head_norm:  # which needs a whole head in one block
+            matrices["qkv"] = Matrix(*shapes["qkv"], self.head // _TILE)
+        return matrices
+
+    @property
+    def weight_bytes(self) -> int:
+        *layer, head = (matrix.nbytes for matrix in self.matrices.values())
+        return self.config.layers * sum(layer) + head * (1 if self.config.tied else 2)
+
+    def cache_bytes(self, context: int) -> int:
+        c = self.config
+        return c.layers * c.kv_heads * rounded_up(context, _PAGE) * 2 * self.head * 2 * self.terms
+
+    def defines(self, context: int) -> dict[str, int | float]:
+        c, tiles = self.config, {name: matrix.tiles for name, matrix in self.matrices.items()}
+        return {
+            **{"HIDDEN": self.hidden, "INNER": self.inner, "HEAD": self.head, "VOCABULARY": c.vocabulary},
+            **{"TRUE_HIDDEN": c.hidden, "TRUE_HEAD": c.head_size, "KV_HEADS": c.kv_heads, "GROUP": c.group},
+            **{"QKV_TILES": tiles["qkv"], "HIDDEN_TILES": tiles["out"]},
+            **{"UP_TILES": tiles["up"], "HEAD_TILES": tiles["head"]},
+            **{"PAGES": -(-context // _PAGE), "SPLITS": self.splits, "TERMS": self.terms},
+            **{"EPSILON": c.epsilon, "NEOX": c.neox, "HEAD_NORM": c.head_norm},
+        }

@@ -1,0 +1,115 @@
+// A matrix times the vectors of a pass, at the speed of memory. A block takes TILES tiles of 16 rows, and its warps
+// share out the columns. The weights depend on no earlier kernel, so their copies can start before the wait.
+// A token's sums are made in the same order however many tokens ride along, so it gets the same bits.
+#pragma once
+#include "operands.cuh"
+#include "ring.cuh"
+
+#ifndef RING_PIECES
+#define RING_PIECES 12  // a warp's. Two blocks should fit an SM: one that runs, and the next one's first weights
+#endif
+
+constexpr unsigned THREADS = 256, WARPS = THREADS / 32;
+extern __shared__ __align__(128) uint4 dynamic_shared[];
+
+// Where a weight lies in a packed matrix: by block, panel and tile, so that each warp reads one unbroken stretch.
+// The columns of a panel are shuffled as `Vectors` loads them, which a sum does not mind.
+__device__ inline size_t packed_at(unsigned row, unsigned column, unsigned columns, unsigned tiles) {
+    const size_t piece = (size_t(row / 16 / tiles) * (columns / 32) + column / 32) * tiles + row / 16 % tiles;
+    const unsigned lane = row % 8 * 4 + column % 32 / 8, word = column % 4 / 2 * 2 + row % 16 / 8;
+    return piece * 512 + column % 8 / 4 * 256 + lane * 8 + word * 2 + column % 2;
+}
+
+template <unsigned COLUMNS, unsigned TILES>
+class Product {
+    static constexpr unsigned PANELS = COLUMNS / 32, EACH = (PANELS + WARPS - 1) / WARPS;
+    static constexpr unsigned NEEDED = (EACH * TILES + SLOT_PIECES - 1) / SLOT_PIECES, ALLOWED = RING_PIECES / SLOT_PIECES;
+    static constexpr unsigned SLOTS = NEEDED < ALLOWED ? NEEDED : ALLOWED;
+    static constexpr unsigned SPREAD = TILES > 4 ? 8 : TILES > 2 ? 4 : TILES;  // a power of two
+
+    struct WarpMemory {
+        union {
+            Piece ring[SLOTS * SLOT_PIECES];
+            float2 sums[WIDTH][TILES][8];  // once the ring has run dry
+        };
+    };
+    struct Memory {
+        WarpMemory of[WARPS];
+        unsigned long long arrived[WARPS][SLOTS];
+    };
+
+    __device__ static Memory& memory() { return *reinterpret_cast<Memory*>(dynamic_shared); }
+    __device__ static unsigned warp() { return __shfl_sync(~0u, threadIdx.x / 32, 0); }  // tells the compiler it is uniform
+
+    const unsigned me = warp(), first = me * PANELS / WARPS, panels = PANELS % WARPS ? (me + 1) * PANELS / WARPS - first : EACH;
+
+    template <unsigned EIGHTS>  // of tokens
+    __device__ void accumulate(const Vectors<COLUMNS>& x, unsigned count) {
+        // As many panels of x at a time as the registers that the sums leave can hold.
+        constexpr unsigned ROOM = (TILES * EIGHTS > 10 ? 4 : TILES * EIGHTS > 4 ? 8 : 16) / (EIGHTS * TERMS);
+        constexpr unsigned BATCH = ROOM >= EACH ? EACH : ROOM < 2 ? 2 : ROOM;
+        const unsigned lane = threadIdx.x % 32;
+        float4 sum[TILES][EIGHTS] = {};
+#pragma unroll 1
+        for (unsigned start = 0; start < EACH; start += BATCH) {
+            uint4 v[BATCH][EIGHTS][TERMS];
+#pragma unroll
+            for (unsigned i = 0; i < BATCH * EIGHTS * TERMS; ++i) {
+                const unsigned p = i / (EIGHTS * TERMS), eight = i / TERMS % EIGHTS, token = 8 * eight + lane / 4;
+                v[p][eight][i % TERMS] = start + p < panels && token < count ? __ldcg(&x.at[i % TERMS][first + start + p][token][lane % 4]) : uint4{};
+            }
+#pragma unroll
+            for (unsigned i = 0; i < BATCH * TILES; ++i) {
+                if (start + i / TILES >= panels) break;
+                const Piece& piece = ring.take(start * TILES + i);
+                const uint4 left = piece.half[0][lane], right = piece.half[1][lane];
+#pragma unroll
+                for (unsigned j = 0; j < EIGHTS * TERMS; ++j) {
+                    const uint4 b = v[i / TILES][j / TERMS][j % TERMS];
+                    multiply_add(sum[i % TILES][j / TERMS], left, b.x, b.y);
+                    multiply_add(sum[i % TILES][j / TERMS], right, b.z, b.w);
+                }
+                ring.give_back(start * TILES + i);
+            }
+        }
+        __syncwarp();
+#pragma unroll
+        for (unsigned i = 0; i < TILES * EIGHTS; ++i) {
+            const unsigned token = i / TILES * 8 + lane % 4 * 2;
+            const float4 s = sum[i % TILES][i / TILES];
+            if (token < count) memory().of[me].sums[token][i % TILES][lane / 4] = {s.x, s.z};
+            if (token + 1 < count) memory().of[me].sums[token + 1][i % TILES][lane / 4] = {s.y, s.w};
+        }
+    }
+
+public:
+    static constexpr unsigned SHARED_BYTES = sizeof(Memory);
+    // Afterwards a thread has the rows `row()` and `row() + 8` of one token in each round.
+    static constexpr unsigned TOKENS_A_ROUND = THREADS / 8 / SPREAD, ROUNDS = (WIDTH + TOKENS_A_ROUND - 1) / TOKENS_A_ROUND;
+    __device__ static unsigned tile() { return threadIdx.x / 8 % SPREAD; }
+    __device__ static unsigned row() { return (blockIdx.x * TILES + tile()) * 16 + threadIdx.x % 8; }
+    __device__ static unsigned token(unsigned round) { return round * TOKENS_A_ROUND + threadIdx.x / 8 / SPREAD; }
+    __device__ static bool has_row(unsigned rows) { return tile() < TILES && row() < rows; }
+
+    Ring<SLOTS> ring;
+
+    __device__ explicit Product(const Piece* weights)
+        : ring(memory().of[me].ring, memory().arrived[me], weights + (size_t(blockIdx.x) * PANELS + first) * TILES, panels * TILES) {}
+
+    // Call ring.fill() before this, and __syncthreads() between this and `result`.
+    __device__ void multiply(const Vectors<COLUMNS>& x, unsigned count) {
+        if (count <= 8) accumulate<1>(x, count);
+        else if (WIDTH == 16 || count <= 16) accumulate<2>(x, count);
+        else accumulate<WIDTH / 8>(x, count);
+    }
+
+    __device__ static float2 result(unsigned token) {
+        float2 total{};
+#pragma unroll
+        for (unsigned w = 0; w < WARPS; ++w) {
+            const float2 part = memory().of[w].sums[token][tile()][threadIdx.x % 8];
+            total.x += part.x, total.y += part.y;
+        }
+        return total;
+    }
+};

@@ -1,0 +1,94 @@
+// One warp's stream of weights, copied ahead into shared memory that is its alone. So no warp waits for another.
+#pragma once
+
+#ifndef BULK
+#define BULK (__CUDA_ARCH__ >= 900)  // one lane hands a slot to the copy engine; otherwise each lane copies 16 bytes
+#endif
+#ifndef SLOT_PIECES
+#define SLOT_PIECES 2
+#endif
+
+// 16 rows and 32 columns, as the operands of two multiply_adds.
+struct Piece { uint4 half[2][32]; };
+
+template <unsigned SLOTS>
+class Ring {
+    static constexpr unsigned PIECES = SLOTS * SLOT_PIECES;
+    Piece* memory;
+    unsigned long long* arrived;  // a barrier for each slot
+    const Piece* source;
+    unsigned length;
+    unsigned long long evict_first;
+
+    __device__ static unsigned address(const void* shared) { return __cvta_generic_to_shared(shared); }
+
+    // Starts the copy of the slot that begins at piece `first`.
+    __device__ void ask(unsigned first) {
+        const unsigned lane = threadIdx.x % 32;
+#if BULK
+        if (first >= length || lane) return;
+        const unsigned bytes = min(SLOT_PIECES, length - first) * sizeof(Piece), barrier = address(arrived + first % PIECES / SLOT_PIECES);
+        asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(barrier), "r"(bytes) : "memory");
+        asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint [%0], [%1], %2, [%3], %4;"
+                     ::"r"(address(memory + first % PIECES)), "l"(source + first), "r"(bytes), "r"(barrier), "l"(evict_first) : "memory");
+#else
+#pragma unroll
+        for (unsigned i = 0; i < 2 * SLOT_PIECES; ++i)
+            if (first + i / 2 < length)
+                asm volatile("cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2;"
+                             ::"r"(address(&memory[first % PIECES + i / 2].half[i % 2][lane])), "l"(&source[first + i / 2].half[i % 2][lane]), "l"(evict_first) : "memory");
+        asm volatile("cp.async.commit_group;" ::: "memory");  // an empty group too, since `take` counts them
+#endif
+    }
+
+public:
+    __device__ Ring(Piece* memory, unsigned long long* arrived, const Piece* source, unsigned length)
+        : memory(memory), arrived(arrived), source(source), length(length) {
+        // A weight is read once a pass. Marked so, it does not push the keys, values and activations out of L2.
+        asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(evict_first));
+    }
+
+    __device__ void fill() {
+#if BULK
+        if (threadIdx.x % 32 == 0) {
+            for (unsigned slot = 0; slot < SLOTS; ++slot) asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;" ::"r"(address(arrived + slot)) : "memory");
+            asm volatile("fence.proxy.async.shared::cta;" ::: "memory");  // the copy engine must see them
+        }
+#endif
+#pragma unroll
+        for (unsigned slot = 0; slot < SLOTS; ++slot) ask(slot * SLOT_PIECES);
+        __syncwarp();
+    }
+
+    // Asks L2 for up to `pieces` of those that the ring has no room for.
+    __device__ void prefetch_more(unsigned pieces) const {
+#if __CUDA_ARCH__ >= 900
+        if (const unsigned i = PIECES + threadIdx.x % 32; i < min(length, PIECES + pieces))
+            asm volatile("cp.async.bulk.prefetch.L2.global.L2::cache_hint [%0], 1024, %1;" ::"l"(source + i), "l"(evict_first));
+#endif
+    }
+
+    // Take the pieces in order, and give each back once it has been used.
+    __device__ const Piece& take(unsigned i) const {
+        if (i % SLOT_PIECES == 0) {
+#if BULK
+            unsigned done = 0;
+#pragma unroll 1
+            for (unsigned polls = 0; !done; ++polls) {
+                if (polls == 1u << 24) __trap();
+                asm volatile("{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2; selp.u32 %0, 1, 0, p; }"
+                             : "=r"(done) : "r"(address(arrived + i % PIECES / SLOT_PIECES)), "r"(i / PIECES % 2) : "memory");
+            }
+#else
+            asm volatile("cp.async.wait_group %0;" ::"n"(SLOTS - 1) : "memory");  // a lane reads only what it copied itself
+#endif
+        }
+        return memory[i % PIECES];
+    }
+
+    __device__ void give_back(unsigned i) {
+        if (i % SLOT_PIECES != SLOT_PIECES - 1) return;
+        if (BULK) __syncwarp();
+        ask(i + 1 - SLOT_PIECES + PIECES);
+    }
+};

@@ -1,0 +1,65 @@
+"""The Llama family's forward pass in plain NumPy: the ground truth for the chain's kernels."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from labkit.decode.model.checkpoint import Checkpoint
+from labkit.decode.model.config import embeddings
+from labkit.decode.model.reference import Floats, attend, checked, rotate
+from labkit.decode.model.rotary import angles
+
+_ROWS = 1024  # of a matrix are widened at a time, which then stay in the processor's cache
+
+
+def logits(
+    checkpoint: Checkpoint, tokens: Sequence[int], first: int = 0, dtype: DTypeLike = np.float32
+) -> Floats:
+    """One row for each position from `first` on. Row p scores the token that follows `tokens[p]`."""
+    checked(checkpoint.config, tokens, first, dtype)
+    *_, x = residuals(checkpoint, tokens, dtype)
+    head = embeddings(checkpoint.config)[1].removesuffix(".weight")
+    return _linear(checkpoint, _norm(checkpoint, x[first:], "norm"), head)
+
+
+def residuals(
+    checkpoint: Checkpoint, tokens: Sequence[int], dtype: DTypeLike = np.float32
+) -> Iterator[Floats]:
+    """What enters each layer, and then what leaves the last."""
+    ids = checked(checkpoint.config, tokens, 0, dtype)
+    yield (x := checkpoint.weights["embed_tokens.weight"][ids].astype(dtype))
+    for layer in (f"layers.{n}" for n in range(checkpoint.config.layers)):
+        x = x + _attention(checkpoint, _norm(checkpoint, x, f"{layer}.input_layernorm"), f"{layer}.self_attn")
+        x = x + _mlp(checkpoint, _norm(checkpoint, x, f"{layer}.post_attention_layernorm"), f"{layer}.mlp")
+        yield x
+
+
+def _attention(model: Checkpoint, x: Floats, name: str) -> Floats:
+    config = model.config
+    q, k, v = (
+        _linear(model, x, f"{name}.{which}_proj").reshape(len(x), -1, config.head_size).transpose(1, 0, 2)
+        for which in "qkv"
+    )
+    if config.head_norm:
+        q, k = _norm(model, q, f"{name}.q_norm"), _norm(model, k, f"{name}.k_norm")
+    turns = angles(config, len(x)).astype(x.dtype)
+    mixed = attend(rotate(q, turns), rotate(k, turns).repeat(config.group, 0), v.repeat(config.group, 0))
+    return _linear(model, mixed.transpose(1, 0, 2).reshape(len(x), -1), f"{name}.o_proj")
+
+
+def _mlp(model: Checkpoint, x: Floats, name: str) -> Floats:
+    half = _linear(model, x, f"{name}.gate_proj") / 2
+    silu = half + half * np.tanh(half)  # in the form that cannot overflow
+    return _linear(model, silu * _linear(model, x, f"{name}.up_proj"), f"{name}.down_proj")
+
+
+def _norm(model: Checkpoint, x: Floats, name: str) -> Floats:
+    size = np.sqrt(np.square(x).mean(-1, keepdims=True) + model.config.epsilon)
+    return x / size * model.weights[f"{name}.weight"].astype(x.dtype)
+
+
+def _linear(model: Checkpoint, x: Floats, name: str) -> Floats:
+    matrix = model.weights[f"{name}.weight"]
+    y = np.hstack([x @ matrix[row : row + _ROWS].astype(x.dtype).T for row in range(0, len(matrix), _ROWS)])
+    return y + model.weights[f"{name}.bias"].astype(x.dtype) if f"{name}.bias" in model.weights else y

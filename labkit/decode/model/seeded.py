@@ -1,0 +1,52 @@
+"""Random weights at the shapes of real models. A pass takes as long on these, and they need no download."""
+
+import math
+from typing import Any
+
+import numpy as np
+from ml_dtypes import bfloat16
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import DTypeLike, NDArray
+
+from labkit.decode.model.checkpoint import Checkpoint
+from labkit.decode.model.config import Config, RopeScaling, tensor_shapes
+
+
+def _shape(
+    layers: int, hidden: int, heads: tuple[int, int], inner: int, vocabulary: int, **rest: Any
+) -> Config:
+    usual: dict[str, Any] = {"model_type": "llama", "rotary": hidden // heads[0], "rotary_base": 1e6}
+    usual |= {"epsilon": 1e-5}
+    usual |= {"positions": 32768, "end_tokens": (), "tied": True, "group": heads[0] // heads[1]}
+    return Config(hidden, heads[0], layers, inner, vocabulary, **(usual | rest))
+
+
+_QKV = ("q_proj", "k_proj", "v_proj")
+#: Those of SmolLM2-135M, Qwen2.5-0.5B, Qwen3-0.6B, Llama-3.2-1B and Llama-3.1-8B.
+SHAPES = {
+    "135m": _shape(30, 576, (9, 3), 1536, 49152, rotary_base=1e5, positions=8192),
+    "0.5b": _shape(24, 896, (14, 2), 4864, 151936, model_type="qwen2", biased=_QKV),
+    "0.6b": _shape(28, 1024, (16, 8), 3072, 151936, model_type="qwen3", rotary=128),
+    "1b": _shape(16, 2048, (32, 8), 8192, 128256, rotary_base=5e5, rope_scaling=RopeScaling(32, 1, 4, 8192)),
+    "8b": _shape(
+        32, 4096, (32, 8), 14336, 128256, rotary_base=5e5, rope_scaling=RopeScaling(8, 1, 4, 8192), tied=False
+    ),
+}
+_STRIDE, _STARTS = 37, 2**20
+
+
+def seeded(config: Config, seed: int = 0, dtype: DTypeLike = bfloat16, name: str = "seeded") -> Checkpoint:
+    """A model of the Llama family. Its rows are overlapping views of one pool, so it is quick to make."""
+    random, shapes = np.random.default_rng(seed), tensor_shapes(config)
+    span = max(_STRIDE * shape[0] + shape[-1] for shape in shapes.values())
+    pool = (random.standard_normal(_STARTS + span, np.float32) / math.sqrt(config.hidden)).astype(dtype)
+
+    def tensor(name: str, shape: tuple[int, ...]) -> NDArray[Any]:
+        if len(shape) == 2:
+            return sliding_window_view(pool, shape[1])[random.integers(_STARTS) :: _STRIDE][: shape[0]]
+        # At a gain of 1 attention is nearly a flat average, and a kernel that ignored the keys would pass.
+        sharp = name.endswith(("input_layernorm.weight", "q_norm.weight"))
+        mean = 0 if name.endswith(".bias") else 1.4 if sharp else 1
+        return random.normal(mean, 0.1, shape).astype(dtype)
+
+    return Checkpoint(name, config, {name: tensor(name, shape) for name, shape in shapes.items()})

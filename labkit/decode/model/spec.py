@@ -1,0 +1,224 @@
+"""Reading a config.json, and refusing by name what the decoder does not support."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from labkit.decode.inputs.quoting import shown
+from labkit.decode.inputs.text_file import read_object
+from labkit.decode.model.config import NEOX, Config, RopeScaling
+from labkit.errors import UsageError
+
+MAX_PARAMETERS = 8_500_000_000  # what is sold as 8B has up to 8.2 billion
+MAX_LLAMA_HEAD = 128
+_MAX_SIZE = 2**24  # float32 cannot tell positions apart beyond this
+_MAX_LAYERS = 1024
+
+# What transformers takes for a key that is left out.
+_LLAMA = {
+    "hidden_size": 4096,
+    "num_attention_heads": 32,
+    "num_key_value_heads": None,
+    "num_hidden_layers": 32,
+    "intermediate_size": 11008,
+    "vocab_size": 32000,
+    "max_position_embeddings": 2048,
+    "rope_theta": 10000.0,
+    "rms_norm_eps": 1e-6,
+    "eos_token_id": 2,
+    "hidden_act": "silu",
+    "attention_bias": False,
+    "mlp_bias": False,
+    "tie_word_embeddings": False,
+}
+_QWEN = _LLAMA | {
+    "num_key_value_heads": 32,
+    "intermediate_size": 22016,
+    "vocab_size": 151936,
+    "max_position_embeddings": 32768,
+    "eos_token_id": None,
+}
+_DEFAULTS: dict[str, dict[str, Any]] = {
+    "llama": _LLAMA,
+    "qwen2": _QWEN,
+    "qwen3": _QWEN | {"head_dim": 128},
+    NEOX: {
+        "hidden_size": 6144,
+        "num_attention_heads": 64,
+        "num_hidden_layers": 44,
+        "intermediate_size": 24576,
+        "vocab_size": 50432,
+        "max_position_embeddings": 2048,
+        "rotary_pct": 0.25,
+        "rotary_emb_base": 10000.0,
+        "layer_norm_eps": 1e-5,
+        "eos_token_id": 2,
+        "hidden_act": "gelu",
+        "use_parallel_residual": True,
+        "attention_bias": True,
+        "tie_word_embeddings": False,
+    },
+}
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    """A config, and which of its tensors the files leave out."""
+
+    config: Config
+    attention_bias: bool
+    tied: bool
+
+
+def read_spec(path: Path, name: str) -> ModelSpec:
+    given = read_object(path)
+    try:
+        return spec_of(given)
+    except UsageError as error:
+        raise UsageError(f"{name}, config.json: {error}") from None
+
+
+def spec_of(given: dict[str, Any]) -> ModelSpec:
+    if given.get("model_type") not in list(_DEFAULTS):
+        found = shown(given["model_type"]) if "model_type" in given else "missing"
+        raise UsageError(f"model_type is {found}. The supported ones are {', '.join(_DEFAULTS)}.")
+    spec = _DEFAULTS[given["model_type"]] | given
+    if spec.get("quantization_config") or spec.get("quantization"):
+        key = "quantization_config" if spec.get("quantization_config") else "quantization"
+        raise UsageError(f"it has a {key}. Use the model's unquantised weights.")
+    config = _neox(spec) if spec["model_type"] == NEOX else _llama(spec)
+    if config.parameters > MAX_PARAMETERS:
+        size, most = config.parameters / 1e9, MAX_PARAMETERS / 1e9
+        raise UsageError(f"it describes {size:,.1f} billion parameters, and the most is {most} billion.")
+    return ModelSpec(config, _flag(spec, "attention_bias"), _flag(spec, "tie_word_embeddings"))
+
+
+def with_generation_ends(config: Config, path: Path) -> Config:
+    """A chat model lists its end tokens in generation_config.json, which wins as it does in transformers."""
+    listed = read_object(path).get("eos_token_id") if path.is_file() else None
+    try:
+        return replace(config, end_tokens=_end_tokens(listed, config.vocabulary) or config.end_tokens)
+    except UsageError as error:
+        raise UsageError(f"{path}: {error}") from None
+
+
+def _sizes(spec: dict[str, Any]) -> dict[str, Any]:
+    vocabulary = _size(spec, "vocab_size")
+    return {
+        "model_type": spec["model_type"],
+        "hidden": _size(spec, "hidden_size"),
+        "heads": _size(spec, "num_attention_heads"),
+        "layers": _size(spec, "num_hidden_layers", _MAX_LAYERS),
+        "intermediate": _size(spec, "intermediate_size"),
+        "vocabulary": vocabulary,
+        "positions": _size(spec, "max_position_embeddings"),
+        "end_tokens": _end_tokens(spec["eos_token_id"], vocabulary),
+    }
+
+
+def _neox(spec: dict[str, Any]) -> Config:
+    if not _flag(spec, "use_parallel_residual"):
+        raise UsageError("use_parallel_residual is false. Only the parallel residual is supported.")
+    if spec["hidden_act"] not in ("gelu", "gelu_python"):
+        raise UsageError(f"hidden_act is {shown(spec['hidden_act'])}. Only the exact 'gelu' is supported.")
+    sizes, head, rope = _sizes(spec), _quotient(spec, "hidden_size", "num_attention_heads"), _rope(spec)
+    if spec.get("head_dim") not in (None, head):
+        raise UsageError(f"head_dim is {shown(spec['head_dim'])}, not hidden_size / num_attention_heads.")
+    share_key = "partial_rotary_factor" if "partial_rotary_factor" in rope else "rotary_pct"
+    base_key = "rope_theta" if "rope_theta" in rope else "rotary_emb_base"
+    if (rotary := int(head * _number(spec | rope, share_key, 0, 1))) % 2:
+        raise UsageError(f"{share_key} rotates {rotary} of a head's {head} dimensions, an odd number.")
+    base, epsilon = _number(spec | rope, base_key, 1, 1e30), _number(spec, "layer_norm_eps", 1e-30, 1)
+    return Config(**sizes, rotary=rotary, rotary_base=base, epsilon=epsilon)
+
+
+def _llama(spec: dict[str, Any]) -> Config:
+    if spec["hidden_act"] not in ("silu", "swish"):
+        raise UsageError(f"hidden_act is {shown(spec['hidden_act'])}. Only 'silu' is supported.")
+    if spec.get("use_sliding_window"):
+        raise UsageError("use_sliding_window is true. Only full attention is supported.")
+    kinds = spec.get("layer_types") or []
+    if other := [
+        kind for kind in (kinds if isinstance(kinds, list) else [kinds]) if kind != "full_attention"
+    ]:
+        raise UsageError(f"layer_types has {shown(other[0])}. Only full attention is supported.")
+    if not all(str(name).endswith("CausalLM") for name in spec.get("architectures") or ()):
+        raise UsageError(f"architectures is {shown(spec['architectures'])}, not a causal language model.")
+    sizes, settings = _sizes(spec), spec | _rope(spec, "llama3")
+    if (share := settings.get("partial_rotary_factor")) not in (None, 1):
+        raise UsageError(f"partial_rotary_factor is {shown(share)}. Heads must be rotated whole.")
+    stated = spec.get("head_dim") is not None
+    head = _size(spec, "head_dim") if stated else _quotient(spec, "hidden_size", "num_attention_heads")
+    if head % 2 or head > MAX_LLAMA_HEAD:
+        raise UsageError(f"head_dim is {head}. It must be even, and {MAX_LLAMA_HEAD} at most.")
+    grouped = spec["num_key_value_heads"] is not None
+    return Config(
+        **sizes,
+        rotary=head,
+        rotary_base=_number(settings, "rope_theta", 1, 1e30),
+        epsilon=_number(spec, "rms_norm_eps", 1e-30, 1),
+        group=_quotient(spec, "num_attention_heads", "num_key_value_heads") if grouped else 1,
+        rope_scaling=_llama3(settings) if settings["rope_type"] == "llama3" else None,
+        biased=_biased(spec),
+        tied=_flag(spec, "tie_word_embeddings"),
+    )
+
+
+def _biased(spec: dict[str, Any]) -> tuple[str, ...]:
+    if spec["model_type"] == "qwen2":
+        return "q_proj", "k_proj", "v_proj"
+    in_mlp = spec["model_type"] == "llama" and _flag(spec, "mlp_bias")
+    names = ["q", "k", "v", "o"] * _flag(spec, "attention_bias") + ["gate", "up", "down"] * in_mlp
+    return tuple(f"{name}_proj" for name in names)
+
+
+def _rope(spec: dict[str, Any], *scalings: str) -> dict[str, Any]:
+    """transformers 5 nests these settings, and lets the nested ones win over the flat ones of version 4."""
+    key = "rope_scaling" if spec.get("rope_scaling") else "rope_parameters"
+    nested = spec.get(key) or {}
+    if not isinstance(nested, dict):
+        raise UsageError(f"{key} is {shown(nested)}, not an object.")
+    if (kind := nested.get("rope_type", nested.get("type", "default"))) not in ("default", *scalings):
+        raise UsageError(f"{key} asks for {shown(kind)} rope scaling, which is not supported.")
+    return nested | {"rope_type": kind}
+
+
+def _llama3(settings: dict[str, Any]) -> RopeScaling:
+    keys = ("factor", "low_freq_factor", "high_freq_factor", "original_max_position_embeddings")
+    if absent := [key for key in keys if key not in settings]:
+        raise UsageError(f"its llama3 rope scaling has no {absent[0]}.")
+    scaling = RopeScaling(*(_number(settings, key, 1e-6, _MAX_SIZE) for key in keys))
+    if scaling.high_turns <= scaling.low_turns:
+        raise UsageError("its llama3 rope scaling has a high_freq_factor that is not above low_freq_factor.")
+    return scaling
+
+
+def _quotient(spec: dict[str, Any], whole: str, parts: str) -> int:
+    if _size(spec, whole) % _size(spec, parts):
+        raise UsageError(f"{whole} {spec[whole]} is not a multiple of {parts} {spec[parts]}.")
+    return spec[whole] // spec[parts]
+
+
+def _end_tokens(value: Any, vocabulary: int) -> tuple[int, ...]:
+    ids = [] if value is None else value if isinstance(value, list) else [value]
+    if not all(type(id) is int and 0 <= id < vocabulary for id in ids):
+        raise UsageError(f"eos_token_id is {shown(value)}, but token ids run from 0 to {vocabulary - 1}.")
+    return tuple(dict.fromkeys(ids))
+
+
+def _size(spec: dict[str, Any], key: str, most: int = _MAX_SIZE) -> int:
+    if type(spec[key]) is not int or not 1 <= spec[key] <= most:
+        raise UsageError(f"{key} is {shown(spec[key])}, not a whole number from 1 to {most}.")
+    return spec[key]
+
+
+def _number(spec: dict[str, Any], key: str, least: float, most: float) -> float:
+    if type(spec[key]) not in (int, float) or not least <= spec[key] <= most:
+        raise UsageError(f"{key} is {shown(spec[key])}, not a number from {least:g} to {most:g}.")
+    return float(spec[key])
+
+
+def _flag(spec: dict[str, Any], key: str) -> bool:
+    if not isinstance(spec[key], bool):
+        raise UsageError(f"{key} is {shown(spec[key])}, not true or false.")
+    return spec[key]
