@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from labkit.decode.chain.plan import THREADS, WIDTH, Plan, ring_pieces, rounded_up
+from labkit.decode.chain.plan import THREADS, WIDTH, Plan, rounded_up, slot_pieces
 from labkit.decode.chain.weights import KERNELS, Stage, Weights
 from labkit.decode.compiling import load_with, published
 from labkit.decode.mailbox import STATUS_SHIFT, Mailbox, Request, Run
@@ -18,7 +18,7 @@ from labkit.gpu import DeviceArray, Gpu, Launch, Source, cu
 from labkit.gpu.card import attribute
 from labkit.gpu.graphs import launch_with, loop_graph, set_attribute
 
-_OPTIONS = struct.Struct("<QffII8x")  # `Options`, in kernels/steering.cuh
+_OPTIONS = struct.Struct("<QffII8x")  # `Options`, in kernels/pass.cuh
 _WITH_SHARED = ("qkv", "attend", "out", "up", "down", "head")  # in the order of `needs`, in kernels/chain.cu
 
 
@@ -34,18 +34,21 @@ class Chain(Mailbox):
         self.width = WIDTH
         self._cached, self._prompt_length = gpu.mapped(1, np.uint32), 0
 
-        ring = ring_pieces(attribute("MAX_SHARED_MEMORY_PER_MULTIPROCESSOR"))
-        defines = plan.defines(context) | {"RING_PIECES": ring, "BFLOAT16": self.weights.dtype != np.float16}
-        self._kernels = load_with(gpu, Source.read(kernels / "chain.cu"), defines)
-        *shared, partial_bytes = published(gpu, self._kernels)
+        slot = slot_pieces(attribute("MAX_SHARED_MEMORY_PER_MULTIPROCESSOR"))
+        defines = plan.defines() | {"SLOT_PIECES": slot, "BFLOAT16": self.weights.dtype != np.float16}
+        model = load_with(gpu, Source.read(kernels / "chain.cu"), defines)
+        steering = gpu.load(Source.read(kernels / "steering.cu"))
+        self._kernels = {name: model[name] for name in (*_WITH_SHARED, "embed")} | {
+            "choose": steering["choose"]
+        }
+        *shared, partial_bytes = published(gpu, model)
         self._shared = dict(zip(_WITH_SHARED, shared, strict=True))
-        for name in (*_WITH_SHARED, "embed", "choose"):
-            function = self._kernels[name].function
-            set_attribute(function, "MAX_DYNAMIC_SHARED_SIZE_BYTES", self._shared.get(name, 0))
+        for name, kernel in self._kernels.items():
+            set_attribute(kernel.function, "MAX_DYNAMIC_SHARED_SIZE_BYTES", self._shared.get(name, 0))
             # An SM must drain before its split between L1 and shared memory changes, so all ask for one.
-            set_attribute(function, "PREFERRED_SHARED_MEMORY_CARVEOUT", 100)
+            set_attribute(kernel.function, "PREFERRED_SHARED_MEMORY_CARVEOUT", 100)
         self._allocate(context, partial_bytes)
-        self.begin = self._kernels["begin"].bind(1, THREADS, self.from_host, self.posted, self._pass)
+        self.begin = steering["begin"].bind(1, THREADS, self.from_host, self.posted, self._pass)
 
     def post(self, request: Request) -> int:
         read, cached = self._prompt_length, int(self._cached.host[0])
@@ -70,8 +73,10 @@ class Chain(Mailbox):
             launches += self._layer(index)
         scoring = self._normed("head", weights.head, self._gained, self.logits)
         blocks = min(MAX_BLOCKS, plan.multiprocessors, -(-plan.config.vocabulary // (4 * THREADS)))
-        telling = self.outbox, self.cancel, self._cached, loop
-        choosing = bind("choose", blocks, self._pass, self.posted, self.logits, self._meeting, *telling)
+        telling = self._meeting, self.outbox, self.cancel, self._cached, loop
+        choosing = bind(
+            "choose", blocks, self._pass, self.posted, self.logits, plan.config.vocabulary, *telling
+        )
         return [*launches, scoring, choosing]
 
     def _layer(self, index: int) -> list[Launch]:

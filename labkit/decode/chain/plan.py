@@ -9,7 +9,7 @@ from labkit.decode.model.spec import MAX_LLAMA_HEAD
 from labkit.errors import UsageError
 
 THREADS, WIDTH = 256, 16  # of a block; the most tokens in a pass
-_TILE, _MOST_TILES, _PAGE = 16, 8, 32
+_TILE, _PAGE = 16, 32
 
 
 def rounded_up(size: int, unit: int) -> int:
@@ -25,10 +25,12 @@ class Matrix(NamedTuple):
 
     @classmethod
     def spread(cls, rows: int, columns: int, multiprocessors: int) -> "Matrix":
-        """A block for each SM, or whole waves of them where that would make a block too large."""
-        tiles = -(-rows // _TILE)
-        waves = -(-tiles // (_MOST_TILES * multiprocessors))
-        return cls(rows, columns, -(-tiles // (waves * multiprocessors)))
+        """Up to a block an SM while that keeps blocks small, and otherwise waves of small ones.
+
+        Kernels overlap, so an SM may get two blocks of one. Were they large, all would wait for that SM.
+        """
+        each = -(-rows // (_TILE * multiprocessors))
+        return cls(rows, columns, min(each, 4 if each > 16 else 2))
 
     @property
     def blocks(self) -> int:
@@ -39,9 +41,9 @@ class Matrix(NamedTuple):
         return 2 * _TILE * self.tiles * self.blocks * self.columns
 
 
-def ring_pieces(shared_bytes: int) -> int:
-    """KiB of weights that each warp keeps in flight, so that two blocks fit an SM's `shared_bytes`."""
-    return min(12, (shared_bytes // 2 - 2048) // 16384 * 2)
+def slot_pieces(shared_bytes: int) -> int:
+    """KiB in each of a warp's three slots, so that two blocks fit an SM's `shared_bytes`."""
+    return min(4, (shared_bytes // 2 - 2048) // (3 * 1024 * THREADS // 32))
 
 
 @dataclass(frozen=True)
@@ -104,13 +106,13 @@ class Plan:
         c = self.config
         return c.layers * c.kv_heads * rounded_up(context, _PAGE) * 2 * self.head * 2 * self.terms
 
-    def defines(self, context: int) -> dict[str, int | float]:
+    def defines(self) -> dict[str, int | float]:
         c, tiles = self.config, {name: matrix.tiles for name, matrix in self.matrices.items()}
         return {
             **{"HIDDEN": self.hidden, "INNER": self.inner, "HEAD": self.head, "VOCABULARY": c.vocabulary},
             **{"TRUE_HIDDEN": c.hidden, "TRUE_HEAD": c.head_size, "KV_HEADS": c.kv_heads, "GROUP": c.group},
             **{"QKV_TILES": tiles["qkv"], "HIDDEN_TILES": tiles["out"]},
             **{"UP_TILES": tiles["up"], "HEAD_TILES": tiles["head"]},
-            **{"PAGES": -(-context // _PAGE), "SPLITS": self.splits, "TERMS": self.terms},
+            **{"SPLITS": self.splits, "TERMS": self.terms},
             **{"EPSILON": c.epsilon, "NEOX": c.neox, "HEAD_NORM": c.head_norm},
         }

@@ -5,10 +5,6 @@
 #include "operands.cuh"
 #include "ring.cuh"
 
-#ifndef RING_PIECES
-#define RING_PIECES 12  // a warp's. Two blocks should fit an SM: one that runs, and the next one's first weights
-#endif
-
 constexpr unsigned THREADS = 256, WARPS = THREADS / 32;
 extern __shared__ __align__(128) uint4 dynamic_shared[];
 
@@ -23,8 +19,8 @@ __device__ inline size_t packed_at(unsigned row, unsigned column, unsigned colum
 template <unsigned COLUMNS, unsigned TILES>
 class Product {
     static constexpr unsigned PANELS = COLUMNS / 32, EACH = (PANELS + WARPS - 1) / WARPS;
-    static constexpr unsigned NEEDED = (EACH * TILES + SLOT_PIECES - 1) / SLOT_PIECES, ALLOWED = RING_PIECES / SLOT_PIECES;
-    static constexpr unsigned SLOTS = NEEDED < ALLOWED ? NEEDED : ALLOWED;
+    static constexpr unsigned NEEDED = (EACH * TILES + SLOT_PIECES - 1) / SLOT_PIECES;
+    static constexpr unsigned SLOTS = NEEDED < 3 ? NEEDED : 3;  // two blocks must fit an SM: one runs, and one loads
     static constexpr unsigned SPREAD = TILES > 4 ? 8 : TILES > 2 ? 4 : TILES;  // a power of two
 
     struct WarpMemory {

@@ -5,7 +5,7 @@
 #define BULK (__CUDA_ARCH__ >= 900)  // one lane hands a slot to the copy engine; otherwise each lane copies 16 bytes
 #endif
 #ifndef SLOT_PIECES
-#define SLOT_PIECES 2
+#define SLOT_PIECES 4  // in one copy
 #endif
 
 // 16 rows and 32 columns, as the operands of two multiply_adds.
@@ -32,11 +32,12 @@ class Ring {
         asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint [%0], [%1], %2, [%3], %4;"
                      ::"r"(address(memory + first % PIECES)), "l"(source + first), "r"(bytes), "r"(barrier), "l"(evict_first) : "memory");
 #else
+        // No cache hint here: with one, CUDA 13.0 has compiled this to an illegal instruction.
 #pragma unroll
         for (unsigned i = 0; i < 2 * SLOT_PIECES; ++i)
             if (first + i / 2 < length)
-                asm volatile("cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2;"
-                             ::"r"(address(&memory[first % PIECES + i / 2].half[i % 2][lane])), "l"(&source[first + i / 2].half[i % 2][lane]), "l"(evict_first) : "memory");
+                asm volatile("cp.async.cg.shared.global [%0], [%1], 16;"
+                             ::"r"(address(&memory[first % PIECES + i / 2].half[i % 2][lane])), "l"(&source[first + i / 2].half[i % 2][lane]) : "memory");
         asm volatile("cp.async.commit_group;" ::: "memory");  // an empty group too, since `take` counts them
 #endif
     }
@@ -58,14 +59,6 @@ public:
 #pragma unroll
         for (unsigned slot = 0; slot < SLOTS; ++slot) ask(slot * SLOT_PIECES);
         __syncwarp();
-    }
-
-    // Asks L2 for up to `pieces` of those that the ring has no room for.
-    __device__ void prefetch_more(unsigned pieces) const {
-#if __CUDA_ARCH__ >= 900
-        if (const unsigned i = PIECES + threadIdx.x % 32; i < min(length, PIECES + pieces))
-            asm volatile("cp.async.bulk.prefetch.L2.global.L2::cache_hint [%0], 1024, %1;" ::"l"(source + i), "l"(evict_first));
-#endif
     }
 
     // Take the pieces in order, and give each back once it has been used.

@@ -20,6 +20,7 @@ __device__ inline Mass block_sum(Mass mine) {
     if (threadIdx.x % 32 == 0) of_warp[threadIdx.x / 32] = mine;
     __syncthreads();
     Mass sum = 0;
+#pragma unroll 1
     for (unsigned warp = 0; warp < blockDim.x / 32; ++warp) sum += of_warp[warp];
     return sum;
 }
@@ -36,9 +37,8 @@ struct Allowed {
     unsigned quads;
     Load load;
 
-    template <class Visit>
+    template <unsigned IN_FLIGHT, class Visit>
     __device__ void each(Visit visit) const {
-        constexpr unsigned IN_FLIGHT = 8;
 #pragma unroll 1
         for (unsigned first = threadIdx.x; first < quads; first += IN_FLIGHT * blockDim.x) {
             Four fours[IN_FLIGHT];
@@ -58,11 +58,12 @@ struct Kept {
     unsigned listed;
     Key floor;
 
-    template <class Visit>
+    template <unsigned IN_FLIGHT = 1, class Visit>
     __device__ void each(Visit visit) const {
         const auto if_kept = [&](Key key) { if (key >= floor) visit(key); };
-        if (listed > SHORTLIST) all.each(if_kept);
-        else for (unsigned i = threadIdx.x; i < listed; i += blockDim.x) if_kept(shortlist[i]);
+        if (listed > SHORTLIST) return all.template each<IN_FLIGHT>(if_kept);
+#pragma unroll 1
+        for (unsigned i = threadIdx.x; i < listed; i += blockDim.x) if_kept(shortlist[i]);
     }
 };
 
@@ -89,6 +90,7 @@ __device__ Key floor_of_best(unsigned k, const Keys& keys) {
         if (whole == 32) return NOTHING + 1;
         k -= __shfl_sync(~0u, so_far - mine, whole);
         unsigned digit = 255 - 8 * whole;
+#pragma unroll 1
         while (bins[digit] < k) k -= bins[digit--];
         floor |= Key(digit) << shift;
         if (bins[digit] == k) break;
@@ -98,14 +100,15 @@ __device__ Key floor_of_best(unsigned k, const Keys& keys) {
 
 // The draw from the top_k best tokens (0: all), and then from the fewest of those whose probability reaches top_p.
 // `token` is the draw from all of them. `load` and `logit_of` add no noise. Every thread gets the result.
-template <class Load, class Logit>
+// IN_FLIGHT is how many loads a thread makes at once in the scans that every draw needs.
+template <unsigned IN_FLIGHT, class Load, class Logit>
 __device__ int truncated_draw(int token, unsigned top_k, float top_p, Noise noise, unsigned quads, Load load, Logit logit_of) {
     __shared__ Key shortlist[SHORTLIST];
     __shared__ unsigned listed;
     if (token < 0) return token;
     Kept<Allowed<Load>> kept{{quads, load}, shortlist, SHORTLIST + 1, NOTHING + 1};
     Key mine = NOTHING, &floor = kept.floor;
-    kept.all.each([&](Key key) { mine = max(mine, key); });
+    kept.all.template each<IN_FLIGHT>([&](Key key) { mine = max(mine, key); });
     if (threadIdx.x == 0) listed = 0;
     __syncthreads();
     const float top = score_in(block_best(mine));
@@ -113,7 +116,7 @@ __device__ int truncated_draw(int token, unsigned top_k, float top_p, Noise nois
     if (top_k) {
         // The k best of the threads' own bests set a floor that few tokens reach, and those fit shared memory.
         floor = floor_of_best(top_k, OneEach{mine});
-        kept.all.each([&](Key key) {
+        kept.all.template each<IN_FLIGHT>([&](Key key) {
             if (key < floor) return;
             if (const unsigned at = atomicAdd(&listed, 1); at < SHORTLIST) shortlist[at] = key;
         });
@@ -129,7 +132,7 @@ __device__ int truncated_draw(int token, unsigned top_k, float top_p, Noise nois
         if (const Key drawn = candidate(logit_of(token), token); drawn >= floor) {
             if (top_p >= 1) return token;
             Mass above = 0, all = 0;
-            kept.each([&](Key key) {
+            kept.template each<(IN_FLIGHT + 1) / 2>([&](Key key) {
                 const float score = score_in(key);
                 const Mass mass = Mass(0x1p36f * (score == top ? 1 : __expf((score - top) / noise.temperature)));
                 all += mass, above += key > drawn ? mass : 0;

@@ -133,7 +133,7 @@ struct Attender {
 
 // `tickets` has a counter for each head and tile. They are zero at first, and left so.
 extern "C" __global__ void __launch_bounds__(THREADS, TERMS * HEAD <= 64 ? 2 : 1)
-attend(const Pass* next, const Queries* queries, const Cache* cache, Partials* partials, unsigned* tickets, Vectors<HEADS * HEAD>* attended) {
+attend(const Pass* next, const Queries* queries, const Pages* cache, Partials* partials, unsigned* tickets, Vectors<HEADS * HEAD>* attended) {
     PartialRow* of_warps = reinterpret_cast<PartialRow*>(dynamic_shared);
     let_next_start();
     const Pass pass = next->read();
@@ -143,7 +143,7 @@ attend(const Pass* next, const Queries* queries, const Cache* cache, Partials* p
         const Job job(pass, blockIdx.x);
         for (unsigned turn = 0; turn < 4 && 32 * job.page(turn) < job.end; ++turn)
             for (unsigned i = 64 * (threadIdx.x % 32); i < sizeof(Page); i += 64 * 32)
-                asm volatile("prefetch.global.L2 [%0];" ::"l"(reinterpret_cast<const char*>(&cache->page[job.head][job.page(turn)]) + i));
+                asm volatile("prefetch.global.L2 [%0];" ::"l"(reinterpret_cast<const char*>(&cache[job.page(turn)].of[job.head]) + i));
     }
     wait_for_previous();
 
@@ -152,7 +152,7 @@ attend(const Pass* next, const Queries* queries, const Cache* cache, Partials* p
         const Job job(pass, index);
         Attender attender(job, pass, *queries);
 #pragma unroll 1
-        for (unsigned turn = 0; 32 * job.page(turn) < job.end; ++turn) attender.read(cache->page[job.head][job.page(turn)], 32 * job.page(turn), job.end);
+        for (unsigned turn = 0; 32 * job.page(turn) < job.end; ++turn) attender.read(cache[job.page(turn)].of[job.head], 32 * job.page(turn), job.end);
         if (index != blockIdx.x) __syncthreads();
         attender.write(of_warps + threadIdx.x / 32 * 16, job.rows);
         __syncthreads();

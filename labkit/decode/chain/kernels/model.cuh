@@ -11,12 +11,11 @@
 #define KV_HEADS 8u
 #define GROUP 4u  // query heads for each of those
 #define VOCABULARY 128256u
-#define PAGES 512u   // of the cache, for each head
 #define SPLITS 16u   // the most blocks that share a head's keys
 #define QKV_TILES 2u
 #define HIDDEN_TILES 1u
-#define UP_TILES 8u
-#define HEAD_TILES 8u
+#define UP_TILES 2u
+#define HEAD_TILES 4u
 #define EPSILON 1e-5f
 #define NEOX 0       // norms that subtract the mean, and GELU with no gate
 #define HEAD_NORM 0  // queries and keys are normalised too, as in Qwen3
@@ -24,19 +23,9 @@
 
 #include "labkit/decode/kernels/edge.cuh"
 #include "labkit/decode/kernels/product.cuh"
+#include "pass.cuh"
 
 constexpr unsigned HEADS = KV_HEADS * GROUP;
-
-// `count` tokens from `position` on, with logits from token `scored` of them on. No tokens: the request has ended.
-// The first kernel of a pass lets the next start only after its own wait, so all the others may read this early.
-struct alignas(16) Pass {
-    unsigned position, count, scored, unused;
-
-    __device__ Pass read() const {
-        const uint4 words = __ldcg(reinterpret_cast<const uint4*>(this));
-        return {words.x, words.y, words.z, words.w};
-    }
-};
 
 // The rows of a query or key head are ordered so that rows r and r + 8 rotate together.
 struct Rotation { float2 cos_sin[WIDTH][HEAD / 2]; };
@@ -55,4 +44,4 @@ struct Page {
         store_terms(reinterpret_cast<Short*>(&value[0][i / 8][i % 8 * 4 + slot / 8]) + slot % 8, 32 * HEAD, x);
     }
 };
-struct Cache { Page page[KV_HEADS][PAGES]; };  // of one layer
+struct Pages { Page of[KV_HEADS]; };  // a layer's cache is an array of these

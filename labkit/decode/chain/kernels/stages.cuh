@@ -14,9 +14,6 @@ __device__ P started(const Piece* weights) {
     P product(weights);
     let_next_start();
     product.ring.fill();
-#ifdef MORE
-    product.ring.prefetch_more(MORE);
-#endif
     return product;
 }
 
@@ -36,7 +33,7 @@ __device__ inline float2 head_normed(float2 y, float2 gain) {
 // Norm, queries, keys and values, rotation, and the write to the cache.
 extern "C" __global__ void __launch_bounds__(THREADS, 2)
 qkv(const Piece* weights, const float* bias, const float* shift, float unscale, const Pass* next, const Vectors<HIDDEN>* x,
-    const Moments* moments, const float* head_gains, const Rotation* rotation, Queries* queries, Cache* cache) {
+    const Moments* moments, const float* head_gains, const Rotation* rotation, Queries* queries, Pages* cache) {
     Qkv product = started<Qkv>(weights);
     const Pass pass = next->read();
     const unsigned head = Qkv::row() / HEAD, i = Qkv::row() % HEAD;
@@ -56,7 +53,7 @@ qkv(const Piece* weights, const float* bias, const float* shift, float unscale, 
             return;
         }
         const unsigned position = pass.position + token, slot = position % 32;
-        Page& page = cache->page[(head - HEADS) % KV_HEADS][position / 32];
+        Page& page = cache[position / 32].of[(head - HEADS) % KV_HEADS];
         if (rotates) page.set_key(slot, i, y.x), page.set_key(slot, i + 8, y.y);
         else page.set_value(slot, i, y.x), page.set_value(slot, i + 8, y.y);
     });

@@ -84,7 +84,7 @@ __device__ int truncate(int token, const void* logits, const unsigned* mask, Noi
     const auto load = [&](unsigned quad) {
         return Four::of(load_four(logits, quad), quad, four_bits(CONSTRAINT == BITMASK ? mask[quad / 8] : ~0u, quad, VOCABULARY));
     };
-    return truncated_draw(token, TOP_K, TOP_P, noise, QUADS, load, [&](unsigned t) { return load_one(logits, t); });
+    return truncated_draw<8>(token, TOP_K, TOP_P, noise, QUADS, load, [&](unsigned t) { return load_one(logits, t); });
 }
 
 // The row that reports last ends the loop if none goes on. The count is in the low half of `tally`.
@@ -117,7 +117,7 @@ sample(const char* logits, const void* constraint, unsigned logit_stride, unsign
         if (TRUNCATED && best != NOTHING) {
             const auto logit_of = [&](unsigned t) { return load_one(logits, t); };
             const auto load = [&](unsigned quad) { return four_choices(choices, logit_of, quad); };
-            const unsigned drawn = truncated_draw(token_of(best), TOP_K, TOP_P, noise, (choices.count + 3) / 4, load, logit_of);
+            const unsigned drawn = truncated_draw<1>(token_of(best), TOP_K, TOP_P, noise, (choices.count + 3) / 4, load, logit_of);
             mine = gather(choices, [&](unsigned t) { return t == drawn ? 0 : minus_infinity(); }, after);
             best = candidate(0, drawn);
         }
