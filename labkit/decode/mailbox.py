@@ -40,6 +40,8 @@ class Mailbox:
         self.gpu, self.from_host, self.posted = gpu, gpu.mapped(words, np.uint32), gpu.empty(words, np.uint32)
         self.outbox, self.cancel = gpu.mapped(positions, np.uint32), gpu.mapped(1, np.uint32)
         _, self._options, self._text = np.split(self.from_host.host, [header - option_words, header])
+        #: For an engine that loops on the host: the prompt tokens to read, and the most tokens to write.
+        self.unread = self.cap = 0
 
     def post(self, request: Request) -> int:
         """Only while no request runs. Gives how many of the prompt's tokens need not be read again."""
@@ -57,4 +59,5 @@ class Mailbox:
         )
         self._text[:length] = request.prompt
         self.outbox.host[: request.cap] = self.cancel.host[0] = 0
+        self.unread, self.cap = length - start, request.cap
         return start

@@ -11,6 +11,7 @@ _KINDS: dict[str, tuple[tuple[type, ...], str]] = {
     "shared_kib": ((int, float), "a number"),
     "set_aside": ((bool,), "true or false"),
     "model": ((str,), "a model's name or folder"),
+    "model_types": ((list,), "a list of names"),
     "packages": ((list,), "a list of names"),
 }
 
@@ -22,6 +23,7 @@ class Needs:
     shared_kib: float = 0  # for one block
     set_aside: bool = False  # of L2
     model: str = ""
+    model_types: tuple[str, ...] = ()  # that its `model` parameter may have
     packages: tuple[str, ...] = ()  # as pip names them
     some_rows: "Needs | None" = None  # without these the lab runs, and some rows are `unsupported`
 

@@ -85,11 +85,11 @@ def _custom(job: Job, planned: Sequence[Job]) -> Path | None:
 
 def _check_files(job: Job) -> Sequence[str]:
     """A faulty model, list or tokenizer is the caller's mistake, and must not become a failed row."""
-    values, declared = job.values, job.notebook.parameters
-    if "model" in job.overrides and job.notebook.needs.model:
+    values, declared, needs = job.values, job.notebook.parameters, job.notebook.needs
+    if "model" in job.overrides and (needs.model or needs.model_types):
         from labkit.decode.model.files import check_model
 
-        check_model(values["model"])
+        check_model(values["model"], needs.model_types)
     if not ({"tools", "tokenizer", "prefix"} <= set(values) and declared["tools"].takes_files):
         return ()
     around = {name: values[name] for name in ("prefix", "suffix") if name in values}

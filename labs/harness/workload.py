@@ -100,6 +100,7 @@ class Workload:
     def request(self, decoder: Decoder, length: int, trie: Trie | None = None, which: int = 1) -> float:
         """The microseconds that one checked request takes."""
         prompt, ends = self.prompt(which), None if trie else ()
+        decoder.forget()  # or the chain engine would not read the prompt again
         start = time.perf_counter_ns()
         reply = decoder.generate(prompt, length, trie=trie, end_tokens=ends)
         elapsed = time.perf_counter_ns() - start

@@ -1,14 +1,46 @@
-"""A made-up Hugging Face Hub on this machine."""
+"""Real models and transformers where they can be had, and a made-up Hugging Face Hub on this machine."""
 
 import hashlib
+import importlib
 import json
+import os
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from huggingface_hub import constants
 
+from labkit.decode import WeightsUnavailable, load_checkpoint
+from tests.decode.llama_models import SMOLLM2
+
 COMMIT = "c0" * 20
+REQUIRED = bool(os.environ.get("LABKIT_REQUIRE_REFERENCE"))
+
+
+@pytest.fixture(scope="session")
+def transformers():
+    need = importlib.import_module if REQUIRED else pytest.importorskip
+    need("torch")
+    return need("transformers")
+
+
+def real_model(*name):
+    try:
+        return load_checkpoint(*name)
+    except WeightsUnavailable as error:
+        if REQUIRED:
+            raise
+        pytest.skip(str(error))
+
+
+@pytest.fixture(scope="module")
+def pythia():
+    return real_model()
+
+
+@pytest.fixture(scope="module")
+def smollm2():
+    return real_model(SMOLLM2)
 
 
 class HubHandler(BaseHTTPRequestHandler):

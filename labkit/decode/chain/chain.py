@@ -145,9 +145,8 @@ def _refuse_if_too_large(plan: Plan, context: int, name: str) -> None:
     _, total = cu.cuMemGetInfo()
     weights, cache = plan.weight_bytes / 2**30, plan.cache_bytes(context) / 2**30
     if weights + cache > total / 2**30:
+        remedy = " Pass a shorter context=." if weights < total / 2**30 else ""
         raise Unsupported(
             f"{name} needs {weights + cache:,.1f} GiB, and this card has {total / 2**30:,.1f} GiB: "
-            f"{weights:,.1f} GiB of weights and {cache:,.1f} GiB for a context of {context:,} tokens."
-            + " Pass a shorter context=."
-            * (weights < total / 2**30)
+            f"{weights:,.1f} GiB of weights and {cache:,.1f} GiB for a context of {context:,} tokens.{remedy}"
         )

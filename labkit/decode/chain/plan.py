@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from labkit.decode.model.config import Config
 from labkit.decode.model.spec import MAX_LLAMA_HEAD
-from labkit.errors import UsageError
+from labkit.errors import Unsupported
 
 THREADS, WIDTH = 256, 16  # of a block; the most tokens in a pass
 _TILE, _PAGE = 16, 32
@@ -55,7 +55,7 @@ class Plan:
 
     def __post_init__(self) -> None:
         if (size := self.config.head_size) > MAX_LLAMA_HEAD:
-            raise UsageError(
+            raise Unsupported(
                 f"The chain engine, which sampling needs, takes heads of up to {MAX_LLAMA_HEAD} dimensions, "
                 f"not {size}."
             )

@@ -1,7 +1,7 @@
 """Where a model's files are: in a local folder, in the Hugging Face cache, or still on the Hub."""
 
 import os
-from contextlib import suppress
+from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
 from labkit.decode.inputs import hub
@@ -40,14 +40,38 @@ def model_folder(source: str | os.PathLike[str]) -> Path:
         ) from None
 
 
-def check_model(source: str | os.PathLike[str]) -> None:
+def config_file(source: str) -> Path:
+    """From that file, its folder or a name on the Hub. No weights are fetched."""
+    if os.path.exists(path := Path(os.path.expanduser(source))):
+        return model_folder(path) / _CONFIG if path.is_dir() else path
+    if not hub.is_name(source):
+        raise UsageError(f"There is no file or folder {shown(source, 300)}.")
+    try:
+        return hub.fetch(source, [_CONFIG]) / _CONFIG
+    except hub.NotFetched as cause:
+        raise UsageError(
+            f"{source!r} is not a file or a folder, and its config.json could not be fetched ({cause}). "
+            "Check the name, the network and, for a gated model, HF_TOKEN; or give that file."
+        ) from None
+
+
+def check_model(source: str | os.PathLike[str], model_types: Sequence[str] = ()) -> None:
     """Raises UsageError if config.json rules the model out. Says nothing if that file cannot be had."""
-    folder = Path(os.path.expanduser(source))
-    if not os.path.exists(folder) and hub.is_name(source):
-        with suppress(hub.NotFetched):
-            folder = hub.fetch(os.fspath(source), [_CONFIG])
-    if os.path.isfile(folder / _CONFIG):
-        read_spec(folder / _CONFIG, os.fspath(source))
+    try:
+        path = config_file(name := os.fspath(source))
+    except UsageError:
+        return
+    found = read_spec(path, name).config.model_type
+    if model_types and found not in model_types:
+        raise UsageError(f"{name}: model_type is {found!r}, and this lab takes {', '.join(model_types)}.")
+
+
+def whole_in_cache(name: str) -> Path | None:
+    """The folder of a Hub model whose weights are on this machine. Never uses the network."""
+    from huggingface_hub import try_to_load_from_cache
+
+    found = [try_to_load_from_cache(name, file) for file in (_CONFIG, _WEIGHTS)]
+    return Path(str(found[0])).parent if all(isinstance(path, str) for path in found) else None
 
 
 def weight_files(folder: Path) -> list[Path]:

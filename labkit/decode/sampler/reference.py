@@ -17,6 +17,19 @@ def argmax(scores: NDArray[Any], allowed: ArrayLike = True) -> NDArray[np.int32]
     return np.where(kept.max(-1) > -np.inf, kept.argmax(-1), -1).astype(np.int32)
 
 
+def truncated(
+    scores: NDArray[Any], temperature: float, top_k: int | None = None, top_p: float = 1.0
+) -> NDArray[np.float64]:
+    """One row's exact probabilities: the best `top_k`, and of those the fewest that reach `top_p`."""
+    scores = np.where(scores > -np.inf, scores, -np.inf).astype(np.float64)
+    best = np.argsort(-scores, kind="stable")[: top_k or None]
+    mass = np.exp((scores[best] - scores[best[0]]) / temperature)
+    mass[np.cumsum(mass) - mass >= top_p * mass.sum()] = 0
+    probabilities = np.zeros(len(scores))
+    probabilities[best] = mass / mass.sum()
+    return probabilities
+
+
 def gumbel(seed: int, rows: int, step: int, vocabulary: int, epoch: int = 0) -> NDArray[np.float64]:
     """The noise that one step adds to each row's logits, before it is scaled by the temperature."""
     quad, row = np.meshgrid(np.arange(-(-vocabulary // 4)), np.arange(rows))

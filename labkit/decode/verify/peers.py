@@ -1,9 +1,7 @@
 """The PyTorch baselines for the decoder. torch and transformers are imported only when one is built."""
 
 import os
-import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -11,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from labkit.decode.grammar.trie import FINISHED, Trie
+from labkit.decode.verify.torch_calls import quiet, token_ids
 from labkit.errors import UsageError
 from labkit.measure import optional
 
@@ -23,7 +22,7 @@ def missing(device: int = 0) -> str:
     if reason := optional.missing(*_PACKAGES, device=device):
         return reason
     try:
-        with _quiet():
+        with quiet():
             from transformers import GPTNeoXForCausalLM, StaticCache  # noqa: F401
     except Exception as error:  # a broken installation raises more than ImportError
         return f"transformers does not import ({error}). Run {optional.REMEDY}."
@@ -70,7 +69,7 @@ class CompiledStep:
 
         self._step = torch.compile(step, fullgraph=True, dynamic=False, **compiling)
         # Every instance counts as a recompilation of `step`, and by default the ninth is an error.
-        with _quiet(), torch.no_grad(), torch._dynamo.config.patch(recompile_limit=256):
+        with quiet(), torch.no_grad(), torch._dynamo.config.patch(recompile_limit=256):
             if self._device.type == "cuda":
                 self._replay = self._capture().replay
             else:
@@ -84,7 +83,7 @@ class CompiledStep:
 
         if not 0 < len(prompt) <= self._slots:
             raise UsageError(f"The cache holds a prompt of 1 to {self._slots} tokens, not {len(prompt)}.")
-        ids = _ids(self._model, prompt)
+        ids = token_ids(self._model, prompt)
         self._start = self._stop = len(prompt) - 1
         # Everything is written in place: the graph holds these addresses.
         with torch.no_grad():
@@ -152,7 +151,7 @@ class Generate:
         if trie not in self._tables:
             self._tables[trie] = _allowed_after(trie)
         table, ends, start = self._tables[trie], list(trie.end_tokens), len(prompt)
-        ids = _ids(self._model, prompt)
+        ids = token_ids(self._model, prompt)
         with torch.inference_mode():
             output = self._model.generate(
                 ids,
@@ -188,7 +187,9 @@ class Float32:
         torch.set_float32_matmul_precision("highest")
         try:
             with torch.inference_mode():
-                hidden = model.base_model(_ids(model, tokens), use_cache=False).last_hidden_state[0, first:]
+                hidden = model.base_model(token_ids(model, tokens), use_cache=False).last_hidden_state[
+                    0, first:
+                ]
                 for row in range(0, len(logits), _HEAD_ROWS):
                     rows = slice(row, row + _HEAD_ROWS)
                     torch.from_numpy(logits[rows]).copy_(head(hidden[rows]))
@@ -210,36 +211,12 @@ def _allowed_after(trie: Trie) -> dict[tuple[int, ...], list[int]]:
     return table
 
 
-def _ids(model: Any, tokens: Sequence[int]) -> Any:
-    import torch
-
-    # On a card, a bad id is an assertion that ends the process's use of CUDA.
-    if not len(tokens) or min(tokens) < 0 or max(tokens) >= model.config.vocab_size:
-        raise UsageError(f"Give at least one token, all within 0 to {model.config.vocab_size - 1}.")
-    return torch.from_numpy(np.array([tokens], np.int64)).to(model.device)
-
-
 def _load(folder: str | os.PathLike[str], device: str | int, dtype: Any, attention: str) -> Any:
     """`device` is a torch device name, or the index of a card."""
-    with _quiet():
+    with quiet():
         from transformers import GPTNeoXForCausalLM
 
         model: Any = GPTNeoXForCausalLM.from_pretrained(
             os.fspath(folder), dtype=dtype, attn_implementation=attention, local_files_only=True
         )
     return model.to(f"cuda:{device}" if isinstance(device, int) else device).eval().requires_grad_(False)
-
-
-@contextmanager
-def _quiet() -> Iterator[None]:
-    """Warnings and progress bars would end up in a published notebook."""
-    with warnings.catch_warnings(action="ignore"):
-        from transformers.utils import logging
-
-        bars = logging.is_progress_bar_enabled()
-        logging.disable_progress_bar()
-        try:
-            yield
-        finally:
-            if bars:
-                logging.enable_progress_bar()

@@ -14,6 +14,7 @@ from labkit.errors import Unsupported, UsageError
 from labkit.gpu import cu
 from labkit.measure.contracts.guarded import GuardedGpu
 from tests.decode.neox_models import tiny
+from tests.decode.on_host import on_host
 
 BOUND = 2e-4
 MODEL = tiny()
@@ -31,7 +32,9 @@ ENGINES = [
     pytest.param("resident", marks=pytest.mark.long_kernel),
     pytest.param("staged", marks=loops),
     pytest.param(PLAIN_EDGES, marks=loops, id="plain edges"),
+    pytest.param("chain", marks=loops),
 ]
+EACH_KERNEL = [*ENGINES[:2], pytest.param(on_host, marks=pytest.mark.long_kernel, id="chain")]
 
 
 def build(gpu, model, engine):
@@ -63,7 +66,7 @@ def greedy(prompt, count, names=None, ends=(), model=MODEL):
     return reply
 
 
-@pytest.mark.parametrize("engine", ENGINES[:2])
+@pytest.mark.parametrize("engine", EACH_KERNEL)
 @pytest.mark.parametrize("shape", SHAPES)
 def test_logits_match_at_every_position_and_nothing_else_is_written(gpu, bands, shape, engine):
     model = tiny(1, **SHAPES[shape])
@@ -116,7 +119,7 @@ def test_a_new_trie_needs_no_rebuild(gpu, engine, ends):
     assert decoder.generate(ids(4), 3, end_tokens=()).tokens == greedy(ids(4), 3)
 
 
-@pytest.mark.parametrize("engine", ENGINES[:2])
+@pytest.mark.parametrize("engine", EACH_KERNEL)
 def test_a_model_that_gives_nan_ends_in_a_dead_end_and_not_in_token_0(gpu, engine):
     model = tiny()
     model.weights["final_layer_norm.bias"][3] = np.nan
@@ -127,7 +130,7 @@ def test_a_model_that_gives_nan_ends_in_a_dead_end_and_not_in_token_0(gpu, engin
 
 
 @pytest.mark.unsanitized
-@pytest.mark.parametrize("engine", ["resident", "staged"])
+@pytest.mark.parametrize("engine", ["resident", "staged", "chain"])
 def test_tokens_stream_out_and_a_cancel_stops_them(gpu, engine):
     decoder = build(gpu, tiny(positions=8192), engine)
     whole = decoder.generate([3, 4], 8000, end_tokens=())

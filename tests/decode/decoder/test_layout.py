@@ -1,14 +1,14 @@
 """The packed weights, read back as the kernels read them, against the NumPy forward pass."""
 
 import math
-import struct
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
+from labkit.decode import mailbox
 from labkit.decode.decoder.engines import KERNELS
-from labkit.decode.decoder.layout import REQUEST, STATUS_WORD, Layout, pack
+from labkit.decode.decoder.layout import STATUS_WORD, Layout, pack
 from labkit.decode.model import neox
 from labkit.errors import UsageError
 from labkit.gpu import CompileError, Source
@@ -89,7 +89,7 @@ def test_the_host_and_the_kernels_agree_on_every_size(shape):
         "sizeof(Weights)": len(pack(model)),
         "sizeof(Part)": layout.part_bytes,
         "sizeof(Cache)": 4 * math.prod(layout.cache_shape),
-        "sizeof(Request)": struct.calcsize(REQUEST),
+        "sizeof(Request)": mailbox._REQUEST.size,
         "sizeof(Progress) / 4 - 1": STATUS_WORD,
     }
     asserts = "".join(f"static_assert({name} == {value});" for name, value in facts.items())

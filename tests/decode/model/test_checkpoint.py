@@ -132,7 +132,7 @@ def test_a_config_saved_on_windows(folder, encoding):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"model_type": "llama"}, "model_type is 'llama'"),
+        ({"model_type": "gemma"}, "model_type is 'gemma'"),
         ({"without": ["model_type"]}, "model_type is missing"),
         ({"use_parallel_residual": False}, "use_parallel_residual is false"),
         ({"use_parallel_residual": "false"}, "not true or false"),
@@ -271,18 +271,18 @@ def test_cached_weights_load_when_their_tokenizer_cannot_be_fetched(hub, folder,
 
 
 def test_another_architecture_is_refused_before_its_weights_are_fetched(hub, folder):
-    configure(folder, model_type="llama")
+    configure(folder, model_type="gemma")
     for _ in ("from the Hub", "from the cache"):
-        with pytest.raises(UsageError, match=r"lab/tiny.*'llama'"):
+        with pytest.raises(UsageError, match=r"lab/tiny.*'gemma'"):
             load_checkpoint("lab/tiny")
     assert hub.downloads() == {"config.json"}
 
 
 def test_check_model_gives_the_reason_from_the_config_alone(hub, folder):
-    configure(folder, model_type="llama")
+    configure(folder, model_type="gemma")
     for source in (folder, str(folder), "lab/tiny", "lab/tiny"):
         hub.requests.clear()
-        with pytest.raises(UsageError, match="model_type is 'llama'"):
+        with pytest.raises(UsageError, match="model_type is 'gemma'"):
             check_model(source)
     assert not hub.requests
 

@@ -2,8 +2,6 @@
 
 import functools
 import gc
-import importlib
-import os
 import weakref
 from pydoc_data.topics import topics
 
@@ -12,32 +10,14 @@ import pytest
 
 from labkit.decode.grammar.tokenizer import Tokenizer
 from labkit.decode.model import neox
-from labkit.decode.model.checkpoint import WeightsUnavailable, load_checkpoint
+from labkit.decode.model.checkpoint import load_checkpoint
 from labkit.errors import UsageError
 from tests.decode.neox_models import save, tiny
 
-REQUIRED = bool(os.environ.get("LABKIT_REQUIRE_REFERENCE"))
 TINY_BOUND = 1e-4
 # Pythia's last layer has attention scores near 1e5, where float32 steps by 0.008. Two correct
 # implementations differ by far more than on the tiny models, which are therefore the sharper check.
 PYTHIA_BOUND, PYTHIA_MEDIAN_BOUND = 0.1, 0.005
-
-
-@pytest.fixture(scope="module")
-def transformers():
-    need = importlib.import_module if REQUIRED else pytest.importorskip
-    need("torch")
-    return need("transformers")
-
-
-@pytest.fixture(scope="module")
-def pythia():
-    try:
-        return load_checkpoint()
-    except WeightsUnavailable as error:
-        if REQUIRED:
-            raise
-        pytest.skip(str(error))
 
 
 @functools.cache
@@ -83,8 +63,8 @@ def test_pythia_agrees_closely_in_float64(transformers, pythia):
 
 def test_the_pythia_bound_catches_half_precision_keys(transformers, pythia, monkeypatch):
     [tokens] = Tokenizer(pythia.folder).encode([topics["class"][:600]])
-    attend = neox._attend
-    monkeypatch.setattr(neox, "_attend", lambda q, k, v: attend(q, k.astype(np.float16).astype(k.dtype), v))
+    attend = neox.attend
+    monkeypatch.setattr(neox, "attend", lambda q, k, v: attend(q, k.astype(np.float16).astype(k.dtype), v))
     theirs = their_logits(load_theirs(transformers, pythia.folder), tokens)
     assert errors(neox.logits(pythia, tokens), theirs).max() > PYTHIA_BOUND
 
@@ -141,16 +121,16 @@ def test_a_model_saved_here_agrees(tiny_case, dtype):
 @pytest.mark.parametrize(
     ("name", "mistake"),
     [
-        ("_rotate", lambda x, cos, sin: x),
-        ("_attend", lambda q, k, v: v),
-        ("_FUTURE", np.zeros_like(neox._FUTURE)),
-        ("_gelu", lambda x: x / 2 * (1 + np.tanh((2 / np.pi) ** 0.5 * (x + 0.044715 * x**3)))),
+        ("neox.rotate", lambda x, angles: x),
+        ("neox.attend", lambda q, k, v: v),
+        ("reference._FUTURE", np.zeros((128, 128), np.float32)),
+        ("neox._gelu", lambda x: x / 2 * (1 + np.tanh((2 / np.pi) ** 0.5 * (x + 0.044715 * x**3)))),
     ],
     ids=["no rotation", "blind to the prompt", "sees the future", "approximate gelu"],
 )
 def test_the_tiny_bound_catches_a_mistake(tiny_case, monkeypatch, name, mistake):
     checkpoint, tokens, theirs = tiny_case
-    monkeypatch.setattr(neox, name, mistake)
+    monkeypatch.setattr(f"labkit.decode.model.{name}", mistake)
     assert errors(neox.logits(checkpoint, tokens), theirs).max() > 2 * TINY_BOUND
 
 

@@ -1,0 +1,58 @@
+"""`labkit budget`."""
+
+import json
+from argparse import ArgumentParser, Namespace
+from dataclasses import asdict
+from pathlib import Path
+
+from labkit.budget import Budget, floor_alone, on_recorded_card
+from labkit.cli.options import add_results, positive, results_of
+from labkit.decode.model.files import config_file
+from labkit.decode.model.spec import read_spec
+from labkit.runner.console import note, print_table, say
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add, card = parser.add_argument, parser.add_mutually_exclusive_group().add_argument
+    add("model", metavar="MODEL", help="a config.json, its folder, or a Hugging Face name")
+    add("--context", type=int, metavar="N", help="tokens before the new one (default: 128)")
+    card("--card", default="", metavar="NAME", help="a recorded card, such as h100 (default: the first)")
+    card("--bandwidth", type=positive, metavar="GB/S", help="for a card with no record: the floor alone")
+    add("--json", action="store_true", help="print one JSON object")
+    add_results(parser)
+
+
+def command(args: Namespace) -> None:
+    config = read_spec(config_file(args.model), args.model).config
+    path = Path(args.model).expanduser().absolute()
+    name = path.parent.name if path.name == "config.json" else path.name
+    context = min(128, config.positions) if args.context is None else args.context
+    if args.bandwidth:
+        budget = floor_alone(name, config, context, args.bandwidth)
+    else:
+        budget = on_recorded_card(name, config, context, results_of(args), args.card)
+    for warning in budget.warnings:
+        note(f"warning: {warning}")
+    if args.json:
+        print(json.dumps(asdict(budget) | {"sentence": budget.sentence}))
+    else:
+        _show(budget)
+
+
+def _show(budget: Budget) -> None:
+    say(f"bytes_per_token  {budget.bytes_per_token:,}")
+    say(f"floor_us         {budget.floor_us:,.0f}, at {budget.bandwidth:,.0f} GB/s")
+    if predicted := budget.predicted_us:
+        say(f"predicted_us     {predicted:,.0f}")
+        rows = [
+            (
+                s.mechanism,
+                s.against,
+                "at most " * s.at_most + f"{s.us:z,.1f}",
+                f"{s.us / predicted:z.1%}",
+                s.basis,
+            )
+            for s in budget.savings
+        ]
+        print_table(["Mechanism", "Against", "Saves, µs a token", "Of predicted", "Basis"], rows)
+    say(budget.sentence)

@@ -1,0 +1,64 @@
+"""A checkpoint of the Llama family as a transformers model, seeded ones included."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from labkit.decode.model.checkpoint import Checkpoint, Config
+from labkit.decode.verify.torch_calls import as_tensor, quiet, token_ids
+
+
+def config_json(config: Config) -> dict[str, Any]:
+    """As such a model is published."""
+    scaling = None
+    if config.rope_scaling:
+        factor, low, high, trained = map(float, config.rope_scaling)
+        scaling = {"rope_type": "llama3", "factor": factor, "low_freq_factor": low, "high_freq_factor": high}
+        scaling["original_max_position_embeddings"] = int(trained)
+    return {
+        "model_type": config.model_type,
+        "hidden_size": config.hidden,
+        "num_attention_heads": config.heads,
+        "num_key_value_heads": config.kv_heads,
+        "head_dim": config.head_size,
+        "num_hidden_layers": config.layers,
+        "intermediate_size": config.intermediate,
+        "vocab_size": config.vocabulary,
+        "max_position_embeddings": config.positions,
+        "rope_theta": config.rotary_base,
+        "rope_scaling": scaling,
+        "rms_norm_eps": config.epsilon,
+        "eos_token_id": list(config.end_tokens) or None,
+        "attention_bias": "o_proj" in config.biased,
+        "mlp_bias": "up_proj" in config.biased,
+        "tie_word_embeddings": config.tied,
+    }
+
+
+class InTransformers:
+    """Computes in `dtype`, "float32" or "bfloat16"."""
+
+    def __init__(self, checkpoint: Checkpoint, device: str, dtype: str) -> None:
+        import torch
+
+        # The fused attention kernels use tensor cores for float32 whatever the TF32 setting says.
+        how = {
+            "dtype": getattr(torch, dtype),
+            "attn_implementation": "eager" if dtype == "float32" else "sdpa",
+        }
+        with quiet(), torch.device(device):
+            from transformers import AutoConfig, AutoModelForCausalLM
+
+            config = AutoConfig.for_model(**config_json(checkpoint.config))
+            self.model = AutoModelForCausalLM.from_config(config, **how).eval().requires_grad_(False)
+        for name, parameter in self.model.named_parameters():
+            parameter.copy_(as_tensor(checkpoint.weights[name.removeprefix("model.")], device))
+
+    def __call__(self, tokens: Sequence[int], first: int = 0) -> NDArray[np.float32]:
+        """The logits at positions `first` onwards."""
+        output = self.model(
+            token_ids(self.model, tokens), use_cache=False, logits_to_keep=len(tokens) - first
+        )
+        return output.logits[0].float().cpu().numpy()

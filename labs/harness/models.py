@@ -1,0 +1,107 @@
+"""The models of `llama`, and their requests, each checked against NumPy."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from labkit.decode import Checkpoint, Decoder, load_checkpoint
+from labkit.decode.model import cost, llama, neox
+from labkit.decode.model.config import Config
+from labkit.decode.model.seeded import seeded
+from labkit.decode.sampler.reference import gumbel
+from labkit.errors import WrongResult
+from labkit.gpu import Gpu
+
+Tokens = tuple[int, ...]
+PROMPT, NEW, TEMPERATURE = 32, 128, 0.7
+STEPS = 32  # that a step's time is taken from
+
+
+def reference(checkpoint: Checkpoint, tokens: Sequence[int], first: int = 0) -> NDArray[Any]:
+    return (neox if checkpoint.config.neox else llama).logits(checkpoint, tokens, first)
+
+
+def errors(found: NDArray[Any], expected: NDArray[Any]) -> dict[str, float]:
+    """In standard deviations of a position's logits, since models differ in their scale."""
+    off = np.abs(found - expected) / expected.std(1, keepdims=True)
+    return {"typical": float(np.sqrt(np.square(off).mean())), "worst": float(off.max())}
+
+
+@dataclass(eq=False)
+class Model:
+    """A shape with seeded weights, or a checkpoint's name. Nothing is loaded until an experiment asks."""
+
+    source: Config | str
+    seed: int
+    bound: float
+    _replies: dict[object, Tokens] = field(default_factory=dict)
+
+    @cached_property
+    def checkpoint(self) -> Checkpoint:
+        if isinstance(self.source, Config):
+            return seeded(self.source, self.seed, name="The seeded model")
+        return load_checkpoint(self.source)
+
+    def facts(self) -> dict[str, int]:
+        config = self.checkpoint.config
+        sizes = {"layers": config.layers, "hidden": config.hidden, "vocabulary": config.vocabulary}
+        sizes |= {"positions": config.positions, "kernels": cost.kernels_a_pass(config)}
+        weights = cost.weight_bytes(config)
+        return sizes | {"weight_bytes": weights, "cache_bytes": cost.bytes_per_token(config, 1) - weights}
+
+    def decoder(self, gpu: Gpu, engine: Any = "chain", context: int = PROMPT + NEW) -> Decoder:
+        return Decoder(gpu, self.checkpoint, engine=engine, context=context)
+
+    def prompt(self, length: int = PROMPT) -> NDArray[Any]:
+        return np.random.default_rng(self.seed).integers(self.checkpoint.config.vocabulary, size=length)
+
+    def request(self, decoder: Decoder, prompt: NDArray[Any], new: int, **sampling: Any) -> float:
+        """Its microseconds. Every engine must give the reply that was first given, which `check` begins."""
+        how: dict[str, Any] = {"end_tokens": (), "temperature": TEMPERATURE, "seed": self.seed, **sampling}
+        start = time.perf_counter_ns()
+        reply = decoder.generate(prompt, new, **how).tokens  # type: ignore[arg-type]
+        elapsed = time.perf_counter_ns() - start
+        first = self._replies.setdefault((prompt.tobytes(), *sampling.items()), reply)
+        if len(reply) != new or reply[: len(first)] != first[:new]:
+            raise WrongResult(
+                f"{self.checkpoint.name} gave two replies to one request, so it gets no timing."
+            )
+        return elapsed / 1000
+
+    def step(self, decoder: Decoder, length: int = PROMPT, **sampling: Any) -> float:
+        """The microseconds of one more token, after a prompt of this length."""
+        prompt = self.prompt(length)
+        self.request(decoder, prompt, 1, **sampling)  # leaves the prompt in the cache
+        whole, first = (self.request(decoder, prompt, new, **sampling) for new in (STEPS + 1, 1))
+        return (whole - first) / STEPS
+
+    @cached_property
+    def text(self) -> Tokens:
+        """The checked prompt and reply, without the last token."""
+        return (*self.prompt().tolist(), *self._replies[self.prompt().tobytes(),][:-1])
+
+    def check(self, gpu: Gpu, new: int = NEW) -> dict[str, float]:
+        """Holds the timed request's logits, and each token that it draws from them, to NumPy."""
+        self.request(decoder := self.decoder(gpu), self.prompt(), new)
+        expected, reply = reference(self.checkpoint, self.text), self._replies[self.prompt().tobytes(),]
+        found, trailing = errors(decoder.logits(self.text), expected), []
+        for step, (row, token) in enumerate(zip(expected[PROMPT - 1 :], reply, strict=True)):
+            noisy = row + TEMPERATURE * gumbel(self.seed, 1, step, len(row))[0]
+            trailing.append((noisy.max() - noisy[token]) / row.std())
+        if not (found["worst"] <= self.bound and max(trailing) <= 2 * found["worst"]):
+            raise WrongResult(
+                f"{self.checkpoint.name} gets no timing: a logit is off by {found['worst']:.3g} standard "
+                f"deviations and a token trails by {max(trailing):.3g}, where logit_bound is {self.bound}."
+            )
+        return found | {"near_ties": int(np.count_nonzero(trailing))}
+
+    def check_two_layers(self, gpu: Gpu) -> dict[str, float]:
+        """For a shape too large for NumPy. Its kernels are the same however many layers there are."""
+        cut = Model(replace(self.checkpoint.config, layers=2, tied=True), self.seed, self.bound)
+        with Gpu(gpu.device.device_id) as own:  # weights last as long as the outermost scope
+            return cut.check(own, 4)

@@ -1,0 +1,146 @@
+"""The matrices and vectors of `weight_stream`, and what NumPy says a chain of their products must leave."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+from ml_dtypes import bfloat16
+from numpy.typing import NDArray
+
+from labkit.decode.chain.plan import THREADS, Matrix, slot_pieces
+from labkit.decode.compiling import load_with, published
+from labkit.errors import WrongResult
+from labkit.gpu import DeviceArray, Gpu, Source, cu
+from labkit.gpu.card import attribute
+from labkit.gpu.graphs import set_attribute
+from labkit.gpu.launch import Module
+from labkit.measure import INTEGER_WAIVERS, Subject, Values, evictor
+
+MOST_TOKENS = 32
+_PERIOD = 257  # a matrix's rows repeat after this many, which spares NumPy gigabytes. The card cannot tell
+_BUFFERS = 4  # the stages take turns on these, as a model's layers do
+
+
+def _bits(numbers: NDArray[Any]) -> NDArray[np.uint16]:
+    return numbers.astype(np.float32).astype(bfloat16).view(np.uint16)
+
+
+def _in_panels(vectors: NDArray[Any]) -> NDArray[np.uint16]:
+    """[columns, tokens] as `Vectors` holds them."""
+    return np.ascontiguousarray(_bits(vectors).reshape(-1, 32, vectors.shape[1]).transpose(0, 2, 1))
+
+
+def _product(weights: NDArray[Any], x: NDArray[Any]) -> NDArray[Any]:
+    return weights.astype(np.int32) @ x.astype(np.int32) % 7 - 3
+
+
+def _compiled(
+    gpu: Gpu, source: Source, columns: int, tiles: int, bulk: bool, width: int
+) -> tuple[Module, int]:
+    slot = slot_pieces(attribute("MAX_SHARED_MEMORY_PER_MULTIPROCESSOR"))
+    module = load_with(
+        gpu,
+        source,
+        {"MATRIX_COLUMNS": columns, "BLOCK_TILES": tiles, "BULK": bulk, "WIDTH": width, "SLOT_PIECES": slot},
+    )
+    [shared] = published(gpu, module)
+    set_attribute(module["stage"].function, "MAX_DYNAMIC_SHARED_SIZE_BYTES", shared)
+    set_attribute(module["stage"].function, "PREFERRED_SHARED_MEMORY_CARVEOUT", 100)
+    return module, shared
+
+
+def stage_kernel(gpu: Gpu, source: Source, matrix: Matrix, bulk: bool, width: int = 16) -> Callable[..., Any]:
+    """Binds `stage`, compiled for this matrix, to its arguments."""
+    module, shared = gpu.once(_compiled, source, matrix.columns, matrix.tiles, bulk, width)
+    return lambda *arguments: module["stage"].bind(matrix.blocks, THREADS, *arguments, shared=shared)
+
+
+def _fill(
+    gpu: Gpu, source: Source, matrix: Matrix, pattern: DeviceArray, shift: int, into: DeviceArray
+) -> None:
+    module, _ = gpu.once(_compiled, source, matrix.columns, matrix.tiles, False, 16)
+    module["fill"].bind(matrix.rows, THREADS, pattern, *pattern.shape, shift, into)()
+
+
+class Products:
+    """Each stage has a matrix of its own, and reads the first rows of what the last one wrote."""
+
+    def __init__(self, gpu: Gpu, source: Source, matrices: Sequence[Matrix], seed: int) -> None:
+        self.matrices, self._gpu, random = matrices, gpu, np.random.default_rng(seed)
+        widest = max(matrix.columns for matrix in matrices)
+        pattern = random.integers(-3, 4, (_PERIOD, widest), np.int8)
+        self.pool = free = gpu.zeros(sum(matrix.nbytes for matrix in matrices) // 2, np.uint16)
+        self.weights, on_card = [], gpu.array(_bits(pattern))
+        for index, matrix in enumerate(matrices):
+            _fill(gpu, source, matrix, on_card, index, free)
+            self.weights.append(free[: matrix.nbytes // 2])
+            free = free[matrix.nbytes // 2 :]
+
+        written = [[m.rows for m in matrices[(n - 1) % _BUFFERS :: _BUFFERS]] for n in range(_BUFFERS)]
+        self._first = [
+            random.integers(-3, 4, (max([widest, *rows]), MOST_TOKENS), np.int8) for rows in written
+        ]
+        self._last = [buffer.copy() for buffer in self._first]
+        for index, m in enumerate(matrices):
+            y = _product(pattern[:, : m.columns], self._last[index % _BUFFERS][: m.columns])
+            self._last[(index + 1) % _BUFFERS][: m.rows] = y[(np.arange(m.rows) + index) % _PERIOD]
+        self.vectors = cache(self._vectors)
+
+    def _vectors(self, tokens: int) -> "Vectors":
+        width = 16 if tokens <= 16 else MOST_TOKENS
+        last = [
+            np.hstack([b[:, :tokens], a[:, tokens:width]])
+            for a, b in zip(self._first, self._last, strict=True)
+        ]
+        return Vectors(self._gpu, [first[:, :width] for first in self._first], last)
+
+
+class Vectors:
+    """`self[n]` is what stage n reads, and stage n - 1 writes."""
+
+    def __init__(self, gpu: Gpu, first: Sequence[NDArray[Any]], last: Sequence[NDArray[Any]]) -> None:
+        self._gpu, self.width = gpu, first[0].shape[1]
+        self._first, self._last = [gpu.array(_in_panels(each)) for each in first], list(map(_in_panels, last))
+        self._buffers = [gpu.empty(each.shape, np.uint16) for each in self._first]
+
+    def __getitem__(self, stage: int) -> DeviceArray:
+        return self._buffers[stage % _BUFFERS]
+
+    def reset(self) -> None:
+        """Leaves the weights cold, and the vectors warm."""
+        self._gpu.once(evictor)()
+        for buffer, first in zip(self._buffers, self._first, strict=True):
+            cu.cuMemcpyDtoDAsync(buffer.pointer, first.pointer, first.nbytes, self._gpu.stream)
+
+    def check(self) -> None:
+        if not all(map(np.array_equal, (buffer.get() for buffer in self._buffers), self._last)):
+            raise WrongResult("A chain of products disagrees with NumPy, so it gets no timing.")
+
+
+def stage_subject(name: str, source: Source, bulk: bool) -> Subject:
+    def inputs(values: Values, shape: tuple[Matrix, int]) -> dict[str, Any]:
+        matrix, tokens = shape
+        weights, x = (
+            values(size, np.int8) % 7 - 3 for size in (matrix[:2], (matrix.columns, 16 + 16 * (tokens > 16)))
+        )
+        return {"weights": _bits(weights), "x": _in_panels(x), "matrix": matrix, "tokens": tokens}
+
+    def reference(weights: NDArray[Any], x: NDArray[Any], matrix: Matrix, tokens: int) -> dict[str, Any]:
+        y = _product(weights.view(bfloat16), x.view(bfloat16).transpose(0, 2, 1).reshape(matrix.columns, -1))
+        y[:, tokens:] = 0
+        return {"y": _in_panels(y)}
+
+    def run(gpu: Gpu, weights: DeviceArray, x: DeviceArray, matrix: Matrix, tokens: int) -> dict[str, Any]:
+        packed, y = (
+            gpu.empty(matrix.nbytes // 2, np.uint16),
+            gpu.zeros((matrix.rows // 32, x.shape[1], 32), np.uint16),
+        )
+        _fill(gpu, source, matrix, weights, 0, packed)
+        stage_kernel(gpu, source, matrix, bulk, x.shape[1])(
+            packed, matrix.rows, x, y, tokens, True, packed, 4
+        )()
+        return {"y": y}
+
+    shapes = [(Matrix(32, 2048, 2), 1), (Matrix(32, 8192, 1), 11), (Matrix(96, 2048, 4), 27)]
+    return Subject(name, inputs, reference, run, shapes, INTEGER_WAIVERS)

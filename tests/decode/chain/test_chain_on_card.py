@@ -1,0 +1,180 @@
+"""The chain engine on the Llama family, against the NumPy forward pass."""
+
+import shutil
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pytest
+from ml_dtypes import bfloat16
+
+from labkit.decode import Checkpoint, Decoder, Trie
+from labkit.decode.chain.chain import chained
+from labkit.decode.chain.weights import KERNELS
+from labkit.decode.model import llama
+from labkit.decode.model.seeded import SHAPES, seeded
+from labkit.decode.verify.coherence import check_coherence
+from labkit.errors import Unsupported, UsageError
+from labkit.measure import Subject, Within, check_contracts
+from labkit.measure.contracts.guarded import GuardedGpu
+from tests.decode.llama_models import FAMILY, ids, small
+from tests.decode.on_host import on_host
+
+BOUNDS = {"bfloat16": 0.12, "float16": 0.015}  # in standard deviations of the logits
+MODEL = small()
+slow = pytest.mark.long_kernel
+
+
+def error(found, model, tokens, first=0):
+    expected = llama.logits(model, tokens, first)
+    return np.abs(found - expected).max() / expected.std()
+
+
+def edited_kernels(folder, filename, old, new):
+    path = shutil.copytree(KERNELS, folder / "kernels") / filename
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new))
+    return path.parent
+
+
+@slow
+@pytest.mark.parametrize(("name", "dtype"), [*((name, "bfloat16") for name in FAMILY), ("qwen3", "float16")])
+def test_logits_match_at_every_position_and_nothing_else_is_written(gpu, bands, name, dtype):
+    model = small(name, dtype)
+    tokens = ids(model, 555)  # past where blocks start to share a head's keys
+    with GuardedGpu(gpu, 0xFF) as guarded:  # NaN wherever a kernel reads what it never wrote
+        found = Decoder(guarded, model, engine=on_host, context=555).logits(tokens)
+        assert not guarded.trampled()
+    assert error(found, model, tokens) < BOUNDS[dtype] < error(found[1:], model, [0, *tokens[1:]], 1)
+
+
+@slow
+def test_a_pass_holds_the_contracts(gpu, bands):
+    model = small("llama 3", vocabulary=64, layers=1)
+
+    def with_embedding(embedding):
+        return Checkpoint(
+            "", model.config, model.weights | {"embed_tokens.weight": embedding.astype(bfloat16)}
+        )
+
+    def reference(embedding, count):
+        logits = llama.logits(with_embedding(embedding), range(count), dtype=np.float64)
+        return {"logits": Within(logits, BOUNDS["bfloat16"] * max(logits.std(), 1e-6))}
+
+    def run(gpu, embedding, count):
+        def engine(chain):
+            outputs["logits"] = chain.logits[:count]
+            return on_host(chain)
+
+        outputs = {}
+        Decoder(gpu, with_embedding(embedding.get()), engine=engine, context=16).logits(range(count))
+        return outputs
+
+    def inputs(values, count):
+        return {"embedding": values((64, 96)), "count": count}
+
+    waived = {
+        "precision": "activations are bfloat16",
+        "nonfinite": "NaN ends a request, as another test shows",
+    }
+    table = check_contracts(gpu, Subject("chain", inputs, reference, run, [1, 11, 16], waived))
+    assert table.query("outcome == 'broken'").empty, table.to_string()
+
+
+@pytest.mark.parametrize("name", ["llama", "qwen3"])
+def test_a_request_short_enough_for_racecheck(gpu, name):
+    model = small(name, layers=1, vocabulary=333)
+    decoder, tokens = Decoder(gpu, model, engine=on_host), ids(model, 19)
+    assert error(decoder.logits(tokens), model, tokens) < BOUNDS["bfloat16"]
+    reply = decoder.generate(tokens, 1, temperature=1, top_k=3, top_p=0.9, seed=0)
+    assert reply.tokens[0] in np.argsort(decoder.logits(tokens, 18)[0])[-3:]
+
+
+@pytest.mark.unsanitized
+@pytest.mark.parametrize("name", ["llama", "qwen2", "qwen3"])
+def test_a_token_gets_the_same_bits_in_a_pass_of_any_width(gpu, name):
+    def logits(width):
+        def engine(chain):
+            chain.width = width
+            return chained(chain)
+
+        return Decoder(gpu, model, engine=engine).logits(ids(model, 600))
+
+    model = small(name)
+    assert np.array_equal(logits(16), singly := logits(1)) and np.array_equal(logits(7), singly)
+
+
+@pytest.mark.device_loop
+def test_a_shared_prefix_is_read_once_and_changes_nothing(gpu):
+    decoder, fresh, tools = Decoder(gpu, MODEL), Decoder(gpu, MODEL), ids(MODEL, 70)
+
+    def reused(prompt):
+        fresh.forget()
+        ours, theirs = (each.generate(prompt, 5, end_tokens=()) for each in (decoder, fresh))
+        assert ours.tokens == theirs.tokens and theirs.reused == 0
+        replies.append(ours.tokens)
+        return ours.reused
+
+    replies = []
+    assert reused([*tools, 1, 2]) == 0
+    assert reused([*tools, 3, 4, 5]) == 70
+    assert reused([*tools, 3, 4, 5, *replies[-1], 6]) == 77  # the reply's last token was never read
+    assert reused(tools[:33]) == 32  # its last token is read again, for the logits
+    assert reused(tools) >= 33
+    assert reused([0, *tools[1:]]) == 0
+    assert len(set(replies)) > 3
+
+
+@pytest.mark.unsanitized
+def test_a_context_of_16384_and_a_cancel_in_its_prompt(gpu):
+    model = small(positions=32768, layers=1, heads=2, group=2)
+    decoder, tokens = Decoder(gpu, model), ids(model, 16384)
+    stream = decoder.stream(tokens[:-1], 1)
+    decoder.cancel()
+    assert stream.wait().reason == "cancelled"
+    found = decoder.logits(tokens, 16360)  # which goes on from wherever that stopped
+    assert error(found, model, tokens, 16360) < BOUNDS["bfloat16"]
+    decoder.forget()
+    assert np.array_equal(found, decoder.logits(tokens, 16360))
+    with pytest.raises(UsageError, match=r"context of 16,384 \(context= takes up to 32,768\)"):
+        decoder.generate(tokens, 1)
+
+
+@pytest.mark.parametrize("slot_pieces", [2, 3], ids=["100 KiB of shared memory", "164 KiB"])
+@slow
+def test_the_path_for_cards_before_sm_90_gives_the_same_bits(gpu, tmp_path, monkeypatch, slot_pieces):
+    model = small(hidden=1056, intermediate=2400, layers=1)
+    tokens = ids(model, 21)
+    usual = Decoder(gpu, model, engine=on_host).logits(tokens)
+    monkeypatch.setattr("labkit.decode.chain.chain.slot_pieces", lambda _: slot_pieces)
+    kernels = edited_kernels(
+        tmp_path, "chain.cu", '#include "attention', '#define BULK 0\n#include "attention'
+    )
+    found = Decoder(gpu, model, engine=partial(on_host, programmatic=False), kernels=kernels).logits(tokens)
+    assert np.array_equal(found, usual) and error(found, model, tokens) < BOUNDS["bfloat16"]
+
+
+@pytest.mark.unsanitized
+def test_the_coherence_check_passes_the_chain_and_catches_a_blind_one(gpu, tmp_path):
+    model, names = small("llama 3", "float16"), [(5, 6), (5, 7, 8), (9,)]
+    seen = "visible = first + i <= last[half]"
+    blind = edited_kernels(tmp_path, "attention.cuh", seen, f"{seen} && first + i + 3 >= last[half]")
+    decoders = {"honest": Decoder(gpu, model), "blind": Decoder(gpu, model, kernels=blind)}
+    prompts, trie = (
+        [ids(model, n, n) for n in (1, 2, 5, 16, 17, 31, 32, 33, 64, 100)],
+        Trie.build(names, [0], 333),
+    )
+    table = check_coherence(decoders, partial(llama.logits, model), prompts, trie, names, 0.02, 8)
+    failures = table.groupby("decoder")["failures"].sum()
+    assert failures["honest"] == 0 < failures["blind"], table.to_string()
+
+
+@pytest.mark.unsanitized
+def test_a_model_too_large_for_the_card_is_refused_with_both_sizes(gpu):
+    model = seeded(replace(SHAPES["8b"], positions=2**24), name="big")
+    with pytest.raises(
+        Unsupported, match=r"big needs 2,063\.0 GiB, and this card has \d.*15\.0 GiB of weights"
+    ):
+        Decoder(gpu, model, context=2**24)
+    with pytest.raises(UsageError, match="for GPT-NeoX, not llama"):
+        Decoder(gpu, MODEL, engine="staged")
