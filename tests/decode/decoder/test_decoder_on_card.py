@@ -39,7 +39,10 @@ EACH_KERNEL = [*ENGINES[:2], pytest.param(on_host, marks=pytest.mark.long_kernel
 
 def build(gpu, model, engine):
     try:
-        return Decoder(gpu, model, engine=engine)
+        with pytest.MonkeyPatch.context() as patch:
+            if engine is on_host:  # as a caller's own engine it would be given the staged engine's memory
+                patch.setattr("labkit.decode.decoder.choice.chained", on_host)
+            return Decoder(gpu, model, engine="chain" if engine is on_host else engine)
     except Unsupported as reason:
         pytest.skip(str(reason))
 
