@@ -5,7 +5,7 @@ import numpy as np
 from labkit.gpu import DeviceArray, Gpu, Launch, Source
 from labkit.measure import INTEGER_WAIVERS, Subject, Timer, evictor, held_timer
 
-_THREADS, _BLOCK_BYTES, _CHECKSUMS = 256, 32768, 1024  # as in kernels/read_all.cu
+_THREADS, _BLOCK_BYTES, _CHECKSUMS = 256, 8192, 1024  # as in kernels/read_all.cu
 
 
 def _reading(gpu: Gpu, source: Source, data: DeviceArray, checksums: DeviceArray) -> Launch:

@@ -1,7 +1,8 @@
 """The models of `llama`, and their requests, each checked against NumPy."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -61,7 +62,7 @@ class Model:
         return np.random.default_rng(self.seed).integers(self.checkpoint.config.vocabulary, size=length)
 
     def request(self, decoder: Decoder, prompt: NDArray[Any], new: int, **sampling: Any) -> float:
-        """Its microseconds. Every engine must give the reply that was first given, which `check` begins."""
+        """Its microseconds. Every engine must give the reply that was first given, which `check` judges."""
         how: dict[str, Any] = {"end_tokens": (), "temperature": TEMPERATURE, "seed": self.seed, **sampling}
         start = time.perf_counter_ns()
         reply = decoder.generate(prompt, new, **how).tokens  # type: ignore[arg-type]
@@ -73,23 +74,27 @@ class Model:
             )
         return elapsed / 1000
 
-    def step(self, decoder: Decoder, length: int = PROMPT, **sampling: Any) -> float:
+    def step(self, decoder: Decoder, length: int = PROMPT, steps: int = STEPS, **sampling: Any) -> float:
         """The microseconds of one more token, after a prompt of this length."""
         prompt = self.prompt(length)
         self.request(decoder, prompt, 1, **sampling)  # leaves the prompt in the cache
-        whole, first = (self.request(decoder, prompt, new, **sampling) for new in (STEPS + 1, 1))
-        return (whole - first) / STEPS
+        whole, first = (self.request(decoder, prompt, new, **sampling) for new in (steps + 1, 1))
+        return (whole - first) / steps
 
     @cached_property
     def text(self) -> Tokens:
         """The checked prompt and reply, without the last token."""
         return (*self.prompt().tolist(), *self._replies[self.prompt().tobytes(),][:-1])
 
-    def check(self, gpu: Gpu, new: int = NEW) -> dict[str, float]:
-        """Holds the timed request's logits, and each token that it draws from them, to NumPy."""
+    def answer(self, gpu: Gpu, new: int = NEW) -> NDArray[Any]:
+        """Makes the timed request, and gives its logits."""
         self.request(decoder := self.decoder(gpu), self.prompt(), new)
+        return decoder.logits(self.text)
+
+    def check(self, logits: NDArray[Any]) -> dict[str, float]:
+        """Holds those logits, and each token that was drawn from them, to NumPy."""
         expected, reply = reference(self.checkpoint, self.text), self._replies[self.prompt().tobytes(),]
-        found, trailing = errors(decoder.logits(self.text), expected), []
+        found, trailing = errors(logits, expected), []
         for step, (row, token) in enumerate(zip(expected[PROMPT - 1 :], reply, strict=True)):
             noisy = row + TEMPERATURE * gumbel(self.seed, 1, step, len(row))[0]
             trailing.append((noisy.max() - noisy[token]) / row.std())
@@ -104,4 +109,13 @@ class Model:
         """For a shape too large for NumPy. Its kernels are the same however many layers there are."""
         cut = Model(replace(self.checkpoint.config, layers=2, tied=True), self.seed, self.bound)
         with Gpu(gpu.device.device_id) as own:  # weights last as long as the outermost scope
-            return cut.check(own, 4)
+            return cut.check(cut.answer(own, 4))
+
+
+def check_all(models: Mapping[str, Model], gpu: Gpu) -> list[dict[str, object]]:
+    """A row for each. NumPy judges one model while the card answers for the next."""
+    with ThreadPoolExecutor() as pool:
+        checks = {
+            id: pool.submit(model.check, model.answer(gpu)) for id, model in reversed([*models.items()])
+        }
+        return [{"shape": id, **model.facts(), **checks[id].result()} for id, model in models.items()]

@@ -32,7 +32,7 @@ def _in_panels(vectors: NDArray[Any]) -> NDArray[np.uint16]:
 
 
 def _product(weights: NDArray[Any], x: NDArray[Any]) -> NDArray[Any]:
-    return weights.astype(np.int32) @ x.astype(np.int32) % 7 - 3
+    return (weights.astype(np.float32) @ x.astype(np.float32)).astype(np.int32) % 7 - 3  # the sums are exact
 
 
 def _compiled(

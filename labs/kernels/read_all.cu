@@ -1,7 +1,5 @@
 // The yardstick: one kernel that reads a buffer once, and waits for nothing. A warp folds its words into one of 1,024 checksums.
-#ifndef IN_FLIGHT
-#define IN_FLIGHT 8  // loads of 16 bytes, for each thread
-#endif
+constexpr unsigned IN_FLIGHT = 2;  // loads of 16 bytes, for each thread. On an H100 more are slower
 
 extern "C" __global__ void __launch_bounds__(256) read_all(const uint4* data, size_t count, unsigned* checksums) {
     const size_t first = size_t(blockIdx.x) * IN_FLIGHT * 256 + threadIdx.x;

@@ -95,6 +95,6 @@ def test_it_predicts_what_the_recorded_lab_did_for_a_shape_that_it_was_not_fitte
     note = next(claim.note for claim in Record.read(path).claims if claim.id == "budget_error_8b")
     shape = config(tmp_path / "8b", "8b")
     outcome = labkit(
-        "budget", shape, "--context", 2064, "--card", "h100", "--results", path.parents[2], "--json"
+        "budget", shape, "--context", 2052, "--card", "h100", "--results", path.parents[2], "--json"
     )
     assert f"after 2,048 tokens, {json.loads(outcome.out)['predicted_us']:,.0f} µs" in note

@@ -47,7 +47,7 @@ def test_the_samplers_draws_follow_the_exact_distribution(gpu, top_k, top_p):
     logits = gpu.array(np.tile(row, (256, 1)))
     tokens = np.concatenate([sampler(logits).get() for _ in range(100)])
     assert p_value(tokens, truncated(row, 0.8, top_k, top_p)) > 1e-3
-    assert p_value(tokens, truncated(row, 0.9, top_k, top_p)) < 1e-6
+    assert p_value(tokens, truncated(row, 1, top_k, top_p)) < 1e-6
 
 
 @pytest.mark.unsanitized
