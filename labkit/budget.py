@@ -7,6 +7,7 @@ from pathlib import Path
 from labkit.decode.model import cost
 from labkit.decode.model.config import Config
 from labkit.decode.model.seeded import SHAPES
+from labkit.decode.model.spec import MAX_LLAMA_HEAD
 from labkit.errors import LabkitError, UsageError
 from labkit.notebook.places import results_to_read
 from labkit.records.lookup import figures_of, recorded
@@ -30,6 +31,7 @@ class Budget:
     model: str
     context: int
     bytes_per_token: int
+    resident_bytes: int  # what the card must hold
     bandwidth: float  # GB/s
     floor_us: float
     card: str | None = None  # the rest needs a record
@@ -43,7 +45,7 @@ class Budget:
         reads += f" at a context of {self.context:,}"
         floor = f"a pass cannot take less than {self.floor_us:,.0f} µs"
         if self.predicted_us is None:
-            return f"{reads}, so at {self.bandwidth:,g} GB/s {floor}."
+            return f"{reads}, so at {self.bandwidth:,.0f} GB/s {floor}."
         gap = 1 - self.floor_us / self.predicted_us
         return (
             f"On the {self.card}, {reads}, so {floor}. A decoder of five fused kernels a layer is predicted "
@@ -58,7 +60,8 @@ def floor_alone(name: str, config: Config, context: int, bandwidth: float) -> Bu
             f"The context is from 1 to {name}'s {config.positions:,} positions, not {context:,}."
         )
     floor = cost.floor_us(config, context, bandwidth)
-    return Budget(name, context, cost.bytes_per_token(config, context), bandwidth, floor)
+    sizes = cost.bytes_per_token(config, context), cost.resident_bytes(config, context)
+    return Budget(name, context, *sizes, bandwidth, floor)
 
 
 def on_recorded_card(name: str, config: Config, context: int, results: Path, card: str = "") -> Budget:
@@ -75,12 +78,14 @@ def on_recorded_card(name: str, config: Config, context: int, results: Path, car
             "or pass --bandwidth GB/S for the floor alone."
         ) from None
     floor = floor_alone(name, config, context, constants.read_bandwidth)
+    floor = replace(floor, card=record.card["gpu"], warnings=_warnings(config, floor, record))
+    if config.head_size > MAX_LLAMA_HEAD:
+        return floor
     predicted = constants.predicted_us(config, context)
     for lab in ("l2_window", "trie_mask") if record.path else ():
         figures = figures_of(Path(record.path or "").parents[1], lab) | figures
     savings = (*_measured(config, figures, predicted), *_bounded(config, figures, floor, predicted))
-    warnings = _warnings(config, context, record)
-    return replace(floor, card=record.card["gpu"], predicted_us=predicted, savings=savings, warnings=warnings)
+    return replace(floor, predicted_us=predicted, savings=savings)
 
 
 def _measured(config: Config, figures: dict[str, float], predicted: float) -> list[Saving]:
@@ -127,10 +132,12 @@ def _bounded(config: Config, figures: dict[str, float], floor: Budget, predicted
     ]
 
 
-def _warnings(config: Config, context: int, record: Record) -> tuple[str, ...]:
-    needed, has = cost.resident_bytes(config, context) / 2**30, record.card["memory_bytes"] / 2**30
+def _warnings(config: Config, floor: Budget, record: Record) -> tuple[str, ...]:
+    needed, has = floor.resident_bytes / 2**30, record.card["memory_bytes"] / 2**30
     doubts = {
         f"The model and its cache need {needed:,.1f} GiB, and this card has {has:,.1f} GiB.": needed > has,
+        "The chain engine cannot take heads this large, so there is only a floor.": config.head_size
+        > MAX_LLAMA_HEAD,
         "The card's record is stale: the code has changed since it was measured.": stale(record),
         f"The card's record is flagged: {', '.join(record.flags)}.": record.flags,
         "These weights fit L2, so the floor does not bind. See the decoder lab.": (

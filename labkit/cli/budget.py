@@ -41,6 +41,7 @@ def command(args: Namespace) -> None:
 
 def _show(budget: Budget) -> None:
     say(f"bytes_per_token  {budget.bytes_per_token:,}")
+    say(f"resident_bytes   {budget.resident_bytes:,}")
     say(f"floor_us         {budget.floor_us:,.0f}, at {budget.bandwidth:,.0f} GB/s")
     if predicted := budget.predicted_us:
         say(f"predicted_us     {predicted:,.0f}")

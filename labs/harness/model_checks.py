@@ -49,8 +49,10 @@ def beside_bfloat16(model: Model, gpu: Gpu) -> list[dict[str, object]]:
     """Our errors against transformers in float32, and its own in bfloat16."""
     theirs = partial(InTransformers, model.checkpoint, f"cuda:{gpu.device.device_id}")
     truth = theirs("float32")(model.text)
-    found = {"bfloat16": theirs("bfloat16")(model.text), "ours": model.decoder(gpu).logits(model.text)}
     _release_torch()
+    found = {"bfloat16": theirs("bfloat16")(model.text)}
+    _release_torch()
+    found["ours"] = model.decoder(gpu).logits(model.text)
     return [{"who": who, **errors(logits, truth)} for who, logits in found.items()]
 
 

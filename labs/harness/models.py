@@ -1,4 +1,4 @@
-"""The models of `llama`, and their requests, each checked against NumPy."""
+"""The models of `llama`, their requests, and the checks on those."""
 
 import time
 from collections.abc import Mapping, Sequence
@@ -62,13 +62,14 @@ class Model:
         return np.random.default_rng(self.seed).integers(self.checkpoint.config.vocabulary, size=length)
 
     def request(self, decoder: Decoder, prompt: NDArray[Any], new: int, **sampling: Any) -> float:
-        """Its microseconds. Every engine must give the reply that was first given, which `check` judges."""
+        """Its microseconds. Every engine must give the same reply to the same request, every time."""
         how: dict[str, Any] = {"end_tokens": (), "temperature": TEMPERATURE, "seed": self.seed, **sampling}
         start = time.perf_counter_ns()
         reply = decoder.generate(prompt, new, **how).tokens  # type: ignore[arg-type]
         elapsed = time.perf_counter_ns() - start
-        first = self._replies.setdefault((prompt.tobytes(), *sampling.items()), reply)
-        if len(reply) != new or reply[: len(first)] != first[:new]:
+        earlier = self._replies.get(key := (prompt.tobytes(), *sampling.items()), ())
+        self._replies[key] = max(earlier, reply, key=len)
+        if len(reply) != new or reply[: len(earlier)] != earlier[:new]:
             raise WrongResult(
                 f"{self.checkpoint.name} gave two replies to one request, so it gets no timing."
             )
@@ -86,9 +87,9 @@ class Model:
         """The checked prompt and reply, without the last token."""
         return (*self.prompt().tolist(), *self._replies[self.prompt().tobytes(),][:-1])
 
-    def answer(self, gpu: Gpu, new: int = NEW) -> NDArray[Any]:
+    def answer(self, gpu: Gpu) -> NDArray[Any]:
         """Makes the timed request, and gives its logits."""
-        self.request(decoder := self.decoder(gpu), self.prompt(), new)
+        self.request(decoder := self.decoder(gpu), self.prompt(), NEW)
         return decoder.logits(self.text)
 
     def check(self, logits: NDArray[Any]) -> dict[str, float]:
@@ -105,11 +106,14 @@ class Model:
             )
         return found | {"near_ties": int(np.count_nonzero(trailing))}
 
-    def check_two_layers(self, gpu: Gpu) -> dict[str, float]:
-        """For a shape too large for NumPy. Its kernels are the same however many layers there are."""
+    def check_two_layers(self, gpu: Gpu, length: int) -> None:
+        """Where the whole is too much for NumPy. The kernels are the same however many layers there are."""
         cut = Model(replace(self.checkpoint.config, layers=2, tied=True), self.seed, self.bound)
+        text = cut.prompt(length).tolist()
         with Gpu(gpu.device.device_id) as own:  # weights last as long as the outermost scope
-            return cut.check(cut.answer(own, 4))
+            found = cut.decoder(own, context=length).logits(text, length - 20)
+        if not (worst := errors(found, reference(cut.checkpoint, text, length - 20))["worst"]) <= self.bound:
+            raise WrongResult(f"After {length} tokens a logit is off by {worst:.3g}, so nothing is timed.")
 
 
 def check_all(models: Mapping[str, Model], gpu: Gpu) -> list[dict[str, object]]:

@@ -138,7 +138,7 @@ def stage_subject(name: str, source: Source, bulk: bool) -> Subject:
         )
         _fill(gpu, source, matrix, weights, 0, packed)
         stage_kernel(gpu, source, matrix, bulk, x.shape[1])(
-            packed, matrix.rows, x, y, tokens, True, packed, 4
+            packed, matrix.rows, x, y, tokens, True, True, packed, 4
         )()
         return {"y": y}
 

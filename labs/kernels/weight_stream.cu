@@ -14,8 +14,8 @@ __device__ float wrapped(float sum) { return (int(sum) % 7 + 7) % 7 - 3; }
 
 extern "C" __global__ void __launch_bounds__(THREADS, 2)
 stage(const Piece* weights, unsigned rows, const Vectors<MATRIX_COLUMNS>* x, Vectors<32>* y, unsigned tokens,
-      bool load_first, const Piece* next_weights, unsigned pieces_to_prefetch) {
-    Stage product(weights);
+      bool load_first, bool evict_first, const Piece* next_weights, unsigned pieces_to_prefetch) {
+    Stage product(weights, evict_first);
     let_next_start();
     if (load_first) product.ring.fill();
     wait_for_previous();

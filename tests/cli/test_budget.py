@@ -62,6 +62,14 @@ def test_a_model_that_does_not_fit_is_said_not_to(labkit, model):
     assert "need 15.0 GiB, and this card has 8.0 GiB" in labkit("budget", config(model, "8b")).err
 
 
+def test_a_model_that_the_chain_cannot_take_gets_no_prediction(labkit, model):
+    (model / "config.json").write_text(
+        '{"model_type": "gpt_neox", "hidden_size": 2048, "num_attention_heads": 8, "num_hidden_layers": 2}'
+    )
+    outcome = labkit("budget", model, "--json")
+    assert json.loads(outcome.out)["predicted_us"] is None and "only a floor" in outcome.err
+
+
 def test_a_name_fetches_only_its_config(labkit, model, hub):  # noqa: F811
     save(small(), hub.folder)
     assert json.loads(labkit("budget", "lab/tiny", "--json").out)["model"] == "tiny"

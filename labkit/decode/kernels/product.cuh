@@ -89,8 +89,8 @@ public:
 
     Ring<SLOTS> ring;
 
-    __device__ explicit Product(const Piece* weights)
-        : ring(memory().of[me].ring, memory().arrived[me], weights + (size_t(blockIdx.x) * PANELS + first) * TILES, panels * TILES) {}
+    __device__ explicit Product(const Piece* weights, bool read_once = true)
+        : ring(memory().of[me].ring, memory().arrived[me], weights + (size_t(blockIdx.x) * PANELS + first) * TILES, panels * TILES, read_once) {}
 
     // Call ring.fill() before this, and __syncthreads() between this and `result`.
     __device__ void multiply(const Vectors<COLUMNS>& x, unsigned count) {

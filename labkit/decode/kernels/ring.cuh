@@ -18,7 +18,7 @@ class Ring {
     unsigned long long* arrived;  // a barrier for each slot
     const Piece* source;
     unsigned length;
-    unsigned long long evict_first;
+    unsigned long long policy;
 
     __device__ static unsigned address(const void* shared) { return __cvta_generic_to_shared(shared); }
 
@@ -30,7 +30,7 @@ class Ring {
         const unsigned bytes = min(SLOT_PIECES, length - first) * sizeof(Piece), barrier = address(arrived + first % PIECES / SLOT_PIECES);
         asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(barrier), "r"(bytes) : "memory");
         asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint [%0], [%1], %2, [%3], %4;"
-                     ::"r"(address(memory + first % PIECES)), "l"(source + first), "r"(bytes), "r"(barrier), "l"(evict_first) : "memory");
+                     ::"r"(address(memory + first % PIECES)), "l"(source + first), "r"(bytes), "r"(barrier), "l"(policy) : "memory");
 #else
         // No cache hint here: with one, CUDA 13.0 has compiled this to an illegal instruction.
 #pragma unroll
@@ -43,10 +43,11 @@ class Ring {
     }
 
 public:
-    __device__ Ring(Piece* memory, unsigned long long* arrived, const Piece* source, unsigned length)
+    __device__ Ring(Piece* memory, unsigned long long* arrived, const Piece* source, unsigned length, bool read_once)
         : memory(memory), arrived(arrived), source(source), length(length) {
         // A weight is read once a pass. Marked so, it does not push the keys, values and activations out of L2.
-        asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(evict_first));
+        if (read_once) asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
+        else asm("createpolicy.fractional.L2::evict_normal.b64 %0, 1.0;" : "=l"(policy));
     }
 
     __device__ void fill() {

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from labkit.decode.model.config import Config
 
-_UNSPLIT = 512  # positions that one block attends to: RUN pages, in chain/kernels/attention.cuh
+# Attention's own time grows between these contexts. Past the second, more blocks share the keys.
+_SHORT, _SPLIT = 128, 512
 
 
 def head_bytes(config: Config) -> int:
@@ -17,8 +18,9 @@ def weight_bytes(config: Config) -> int:
 
 
 def bytes_per_token(config: Config, context: int) -> int:
-    """The weights, and the keys and values of `context` tokens at 16 bits."""
-    return weight_bytes(config) + 4 * config.layers * config.kv_heads * config.head_size * context
+    """The weights, and the keys and values of `context` tokens. GPT-NeoX's have 32 bits."""
+    pair = 8 if config.neox else 4
+    return weight_bytes(config) + pair * config.layers * config.kv_heads * config.head_size * context
 
 
 def resident_bytes(config: Config, context: int) -> int:
@@ -40,9 +42,9 @@ class Constants:
 
     read_bandwidth: float  # GB/s
     kernel_cost: float  # µs that each kernel adds to the floor
-    split_cost: float  # µs more for each layer, once several blocks share a head's keys
+    split_cost: float  # µs more for each layer, at a long context
 
     def predicted_us(self, config: Config, context: int) -> float:
         joints = kernels_a_pass(config) * self.kernel_cost
-        splits = config.layers * self.split_cost if context > _UNSPLIT else 0
+        splits = config.layers * self.split_cost * min(max(context - _SHORT, 0) / (_SPLIT - _SHORT), 1)
         return floor_us(config, context, self.read_bandwidth) + joints + splits

@@ -133,6 +133,8 @@ def _neox(spec: dict[str, Any]) -> Config:
 
 
 def _llama(spec: dict[str, Any]) -> Config:
+    if spec.get("architectures") and "CausalLM" not in str(spec["architectures"]):
+        raise UsageError(f"architectures is {shown(spec['architectures'])}, not a causal language model.")
     if spec["hidden_act"] not in ("silu", "swish"):
         raise UsageError(f"hidden_act is {shown(spec['hidden_act'])}. Only 'silu' is supported.")
     if spec.get("use_sliding_window"):
@@ -142,8 +144,6 @@ def _llama(spec: dict[str, Any]) -> Config:
         kind for kind in (kinds if isinstance(kinds, list) else [kinds]) if kind != "full_attention"
     ]:
         raise UsageError(f"layer_types has {shown(other[0])}. Only full attention is supported.")
-    if not all(str(name).endswith("CausalLM") for name in spec.get("architectures") or ()):
-        raise UsageError(f"architectures is {shown(spec['architectures'])}, not a causal language model.")
     sizes, settings = _sizes(spec), spec | _rope(spec, "llama3")
     if (share := settings.get("partial_rotary_factor")) not in (None, 1):
         raise UsageError(f"partial_rotary_factor is {shown(share)}. Heads must be rotated whole.")

@@ -126,6 +126,18 @@ def test_a_shared_prefix_is_read_once_and_changes_nothing(gpu):
 
 
 @pytest.mark.unsanitized
+def test_a_token_that_gives_nan_spoils_only_those_after_it(gpu):
+    model = small("llama 3")
+    (table := model.weights["embed_tokens.weight"].copy())[7] = np.nan
+    decoder = Decoder(gpu, Checkpoint("", model.config, model.weights | {"embed_tokens.weight": table}))
+    before = decoder.logits(tools := list(range(10, 30)))
+    found = decoder.logits([*tools, 7, 9])
+    assert np.array_equal(found[:20], before) and np.isnan(found[20:]).all()
+    assert decoder.generate([*tools, 7, 9], 3).reason == "dead end"
+    assert decoder.generate(tools, 1).tokens == (before[-1].argmax(),)
+
+
+@pytest.mark.unsanitized
 def test_a_context_of_16384_and_a_cancel_in_its_prompt(gpu):
     model = small(positions=32768, layers=1, heads=2, group=2)
     decoder, tokens = Decoder(gpu, model), ids(model, 16384)

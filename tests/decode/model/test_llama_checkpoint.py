@@ -33,6 +33,7 @@ def test_sliding_window_settings_that_are_switched_off_are_no_obstacle(tmp_path)
     [
         ({"model_type": "qwen3_moe"}, "model_type is 'qwen3_moe'. The supported ones are llama, qwen2"),
         ({"architectures": ["LlamaForSequenceClassification"]}, "not a causal language model"),
+        ({"architectures": 5}, "architectures is 5"),
         ({"hidden_act": "gelu"}, "hidden_act is 'gelu'"),
         ({"use_sliding_window": True}, "use_sliding_window"),
         ({"layer_types": ["full_attention", "sliding_attention"]}, "'sliding_attention'"),

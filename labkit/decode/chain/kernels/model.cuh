@@ -40,7 +40,9 @@ struct Page {
     __device__ void set_key(unsigned slot, unsigned i, float x) {
         store_terms(reinterpret_cast<Short*>(&key[0][slot % 8 / 2][i / 32][slot / 8 * 8 + slot % 2 * 4 + i % 32 / 8]) + i % 8, 32 * HEAD, x);
     }
+    // Earlier tokens of the pass multiply this by 0, so NaN would spread to them. Later ones still get it, from the key.
     __device__ void set_value(unsigned slot, unsigned i, float x) {
+        x = x == x ? x : 0;
         store_terms(reinterpret_cast<Short*>(&value[0][i / 8][i % 8 * 4 + slot / 8]) + slot % 8, 32 * HEAD, x);
     }
 };

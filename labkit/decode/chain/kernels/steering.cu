@@ -113,7 +113,7 @@ choose(Pass* next, Posted* posted, const float* rows, unsigned vocabulary, Meeti
     Key best = NOTHING;
     if (!(in_prompt ? grid_best(best, meeting, ticket) : trie ? draw.among(Choices(*trie, at.node), best) : draw.among_all(best))) return;
     const Progress after = posted->request.progress = advance(request, posted->text(), at, best, cancelled, outbox);
-    *next = pass_at(after, *posted), *cached = at.position + 1;
+    *next = pass_at(after, *posted), *cached = after.status == STUCK ? 0 : at.position + 1;  // what overflowed is not reused
     if (after.status == RUNNING) posted->text()[after.position] = after.token;
     else if (loop) cudaGraphSetConditional(loop, 0);
 }
