@@ -1,5 +1,6 @@
 """The strongest PyTorch baseline that we know for the Llama family at batch one."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -41,7 +42,7 @@ class TunedStep:
         def step() -> None:
             x, turn = start(table, text, position, cos, sin)
             for each, cache in zip(layers, caches, strict=True):
-                x = layer(config, x, position, turn, each, *cache)
+                x, *_ = layer(config, x, position, turn, each, *cache)
             finish(config, x, gain, head, text, position)
 
         # Every model counts as a recompilation of these functions, and by default the ninth is an error.
@@ -114,7 +115,8 @@ def _layer(
         (a, b), (cos, sin) = heads.chunk(2, -1), turn
         return torch.cat([a * cos - b * sin, b * cos + a * sin], -1).to(heads.dtype)
 
-    qkv = linear(_norm(config, x, w["input_layernorm.weight"]), "qkv").view(-1, config.head_size)
+    normed = _norm(config, x, w["input_layernorm.weight"])
+    qkv = linear(normed, "qkv").view(-1, config.head_size)
     q, k, v = qkv.split([config.heads, config.kv_heads, config.kv_heads])
     if config.head_norm:
         q, k = _norm(config, q, w["q_norm.weight"]), _norm(config, k, w["k_norm.weight"])
@@ -125,11 +127,17 @@ def _layer(
     shares = (scores * config.head_size**-0.5).masked_fill(future, -np.inf).softmax(-1)
     x = x + linear((shares[..., None] * values[:, None]).sum(-2).to(x.dtype).view(1, -1), "o_proj")
     y = _norm(config, x, w["post_attention_layernorm.weight"])
-    return x + linear(torch.nn.functional.silu(linear(y, "gate_proj")) * linear(y, "up_proj"), "down_proj")
+    activated = torch.nn.functional.silu(linear(y, "gate_proj")) * linear(y, "up_proj")
+    # What is returned is stored. Otherwise the compiler works it out again for each row of the next product.
+    return x + linear(activated, "down_proj"), normed, y, activated
 
 
 def _finish(config: Config, x: Any, gain: Any, head: Any, text: Any, position: Any) -> None:
-    text[position + 1] = (_norm(config, x, gain) @ head.T).argmax(-1)
+    # In two rounds, because the compiler gives a whole argmax to one block.
+    width = math.gcd(config.vocabulary, 128)
+    best, places = (_norm(config, x, gain) @ head.T).view(-1, width).max(-1)
+    row = best.argmax(keepdim=True, dim=0)
+    text[position + 1] = row * width + places[row]
     position.add_(1)
 
 
