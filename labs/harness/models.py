@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from labkit.decode import Checkpoint, Decoder, load_checkpoint
+from labkit.decode.decoder.choice import OnChain
 from labkit.decode.model import cost, llama, neox
 from labkit.decode.model.config import Config
 from labkit.decode.model.seeded import seeded
@@ -56,7 +57,9 @@ class Model:
         return sizes | {"weight_bytes": weights, "cache_bytes": cost.bytes_per_token(config, 1) - weights}
 
     def decoder(self, gpu: Gpu, engine: Any = "chain", context: int = PROMPT + NEW) -> Decoder:
-        return Decoder(gpu, self.checkpoint, engine=engine, context=context)
+        return Decoder(
+            gpu, self.checkpoint, engine=OnChain(engine) if callable(engine) else engine, context=context
+        )
 
     def prompt(self, length: int = PROMPT) -> NDArray[Any]:
         return np.random.default_rng(self.seed).integers(self.checkpoint.config.vocabulary, size=length)

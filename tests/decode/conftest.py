@@ -20,7 +20,7 @@ REQUIRED = bool(os.environ.get("LABKIT_REQUIRE_REFERENCE"))
 @pytest.fixture(scope="session")
 def transformers():
     need = importlib.import_module if REQUIRED else pytest.importorskip
-    need("torch")
+    need("torch").set_num_threads(1)  # so that the reference does not depend on how its work was shared out
     return need("transformers")
 
 

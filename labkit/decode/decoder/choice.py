@@ -21,6 +21,15 @@ from labkit.gpu.l2 import set_aside
 Build = Callable[[Any], Run]
 
 
+class OnChain(NamedTuple):
+    """A caller's own engine that is given a `Chain` whatever the model."""
+
+    build: Callable[[Chain], Run]
+
+    def __call__(self, chain: Chain) -> Run:
+        return self.build(chain)
+
+
 class Engine(NamedTuple):
     name: str
     mailbox: Mailbox
@@ -45,7 +54,7 @@ def build_engine(
     elif wanted == "auto" and not (config.neox and (kernels or _suits_small_engines(config))):
         wanted = "chain"
 
-    if wanted == "chain" or (callable(wanted) and not config.neox):
+    if wanted == "chain" or isinstance(wanted, OnChain) or (callable(wanted) and not config.neox):
         chain = Chain(gpu, checkpoint, context, kernels or weights.KERNELS)
         return (
             Engine("custom", chain, wanted(chain))
