@@ -22,6 +22,7 @@ COMMANDS = {
     "spread": "add runs from other results folders to the run history",
     "budget": "predict a model's time a token, and what each mechanism saves; needs no GPU",
     "trie": "size the trie of a tool list; needs no GPU",
+    "grammar": "compile a tool list's schemas, and say what is not enforced; needs no GPU",
 }
 
 

@@ -1,6 +1,7 @@
 """The proved parts of a constrained decoder, made to be lifted."""
 
 from labkit.decode.decoder.decoder import Decoder, Reply
+from labkit.decode.grammar.grammar import Grammar, load_grammar
 from labkit.decode.grammar.tools import Tools, load_tools
 from labkit.decode.grammar.trie import DEAD_END, FINISHED, Trie
 from labkit.decode.model.checkpoint import Checkpoint, WeightsUnavailable, load_checkpoint
@@ -11,11 +12,13 @@ __all__ = [
     "FINISHED",
     "Checkpoint",
     "Decoder",
+    "Grammar",
     "Reply",
     "Sampler",
     "Tools",
     "Trie",
     "WeightsUnavailable",
     "load_checkpoint",
+    "load_grammar",
     "load_tools",
 ]

@@ -29,6 +29,9 @@ class Request:
     trie: int  # these two are addresses on the card, or 0
     logits: int
     sampling: Sampling
+    grammar: int = 0  # an address too
+    skip: bool = True
+    draft: bool = True
 
 
 class Mailbox:

@@ -49,9 +49,9 @@ def beside_bfloat16(model: Model, gpu: Gpu) -> list[dict[str, object]]:
     """Our errors against transformers in float32, and its own in bfloat16."""
     theirs = partial(InTransformers, model.checkpoint, f"cuda:{gpu.device.device_id}")
     truth = theirs("float32")(model.text)
-    _release_torch()
+    release_torch()
     found = {"bfloat16": theirs("bfloat16")(model.text)}
-    _release_torch()
+    release_torch()
     found["ours"] = model.decoder(gpu).logits(model.text)
     return [{"who": who, **errors(logits, truth)} for who, logits in found.items()]
 
@@ -73,10 +73,10 @@ def tuned_torch(model: Model, gpu: Gpu) -> Iterator[Timer]:
 
     yield sample
     step.close()
-    _release_torch()
+    release_torch()
 
 
-def _release_torch() -> None:
+def release_torch() -> None:
     """PyTorch keeps what its tensors had, and the next model needs the room."""
     import torch
 

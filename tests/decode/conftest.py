@@ -11,6 +11,7 @@ import pytest
 from huggingface_hub import constants
 
 from labkit.decode import WeightsUnavailable, load_checkpoint
+from tests.decode.grammar.toys import train_tokenizer
 from tests.decode.llama_models import SMOLLM2
 
 COMMIT = "c0" * 20
@@ -100,3 +101,8 @@ def hub(tmp_path, monkeypatch):
     server.awake.set()
     server.shutdown()
     server.server_close()
+
+
+@pytest.fixture(scope="session")
+def toy_tokenizer(tmp_path_factory):
+    return train_tokenizer(tmp_path_factory.mktemp("tokenizer"))

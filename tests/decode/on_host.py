@@ -5,10 +5,11 @@ from labkit.gpu.graphs import launch_with
 
 
 def on_host(chain, programmatic=True):
-    launches, programmatic = chain.one_pass(), programmatic and int(chain.gpu.device.arch) >= 90
+    programmatic = programmatic and int(chain.gpu.device.arch) >= 90
 
     def run():
-        chain.begin()
+        launches = chain.steering.one_pass()
+        chain.steering.begin()
         for _ in range(chain.unread + chain.cap):
             for launch in launches:
                 launch_with(launch, programmatic=programmatic)

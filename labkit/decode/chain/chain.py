@@ -1,12 +1,13 @@
 """The launches of one pass through a model, the memory between them, and the loop around them."""
 
 import struct
-from functools import partial
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from labkit.decode.chain.guided import Guided
 from labkit.decode.chain.plan import THREADS, WIDTH, Plan, rounded_up, slot_pieces
 from labkit.decode.chain.weights import KERNELS, Stage, Weights
 from labkit.decode.compiling import load_with, published
@@ -18,7 +19,7 @@ from labkit.gpu import DeviceArray, Gpu, Launch, Source, cu
 from labkit.gpu.card import attribute
 from labkit.gpu.graphs import launch_with, loop_graph, set_attribute
 
-_OPTIONS = struct.Struct("<QffII8x")  # `Options`, in kernels/pass.cuh
+_OPTIONS = struct.Struct("<QffII QIII4x")  # `Options`, in kernels/pass.cuh
 _WITH_SHARED = ("qkv", "attend", "out", "up", "down", "head")  # in the order of `needs`, in kernels/chain.cu
 
 
@@ -32,7 +33,14 @@ class Chain(Mailbox):
         super().__init__(gpu, context, _OPTIONS.size // 4)
         #: The most prompt tokens in a pass.
         self.width = WIDTH
-        self._cached, self._prompt_length = gpu.mapped(1, np.uint32), 0
+        #: Under a grammar, whether the head leaves out the rows of tokens that are not allowed.
+        self.allowed_rows = True
+        #: The positions in the cache; and under a grammar, the passes that the request has taken.
+        self.told = gpu.mapped(2, np.uint32)
+        #: Whose `begin` and `one_pass` serve the request that was posted last.
+        self.steering: Chain | Guided = self
+        self.choosers = min(MAX_BLOCKS, plan.multiprocessors, -(-plan.config.vocabulary // (4 * THREADS)))
+        self._folder, self._prompt_length = kernels, 0
 
         slot = slot_pieces(attribute("MAX_SHARED_MEMORY_PER_MULTIPROCESSOR"))
         defines = plan.defines() | {"SLOT_PIECES": slot, "BFLOAT16": self.weights.dtype != np.float16}
@@ -48,42 +56,49 @@ class Chain(Mailbox):
             # An SM must drain before its split between L1 and shared memory changes, so all ask for one.
             set_attribute(kernel.function, "PREFERRED_SHARED_MEMORY_CARVEOUT", 100)
         self._allocate(context, partial_bytes)
-        self.begin = steering["begin"].bind(1, THREADS, self.from_host, self.posted, self._pass)
+        self.begin = steering["begin"].bind(1, THREADS, self.from_host, self.posted, self.next_pass)
 
     def post(self, request: Request) -> int:
-        read, cached = self._prompt_length, int(self._cached.host[0])
+        read, cached = self._prompt_length, int(self.told.host[0])
         self._text[read:cached] = self.outbox.host[: max(cached - read, 0)] % 2**STATUS_SHIFT - 1
         most = min(cached, request.first_scored)
         differing = np.flatnonzero(self._text[:most] != request.prompt[:most])
-        start = self._cached.host[0] = differing[0] if len(differing) else most
+        start = self.told.host[0] = differing[0] if len(differing) else most
         how, self._prompt_length = request.sampling, len(request.prompt)
-        _OPTIONS.pack_into(self._options.data, 0, how.seed, how.temperature, how.top_p, how.top_k, self.width)
+        drawing = how.seed, how.temperature, how.top_p, how.top_k
+        guiding = request.grammar, request.skip, request.draft, self.allowed_rows
+        _OPTIONS.pack_into(self._options.data, 0, *drawing, self.width, *guiding)
+        self.steering, self.told.host[1] = self.guided if request.grammar else self, 0
         return self._post_from(int(start), request)
 
     def forget(self) -> None:
-        self._cached.host[0] = 0
+        self.told.host[0] = 0
+
+    @cached_property
+    def guided(self) -> Guided:
+        return Guided(self, self._folder)
 
     def one_pass(self, loop: Any = 0) -> list[Launch]:
         """With the handle of a WHILE node, the last kernel also ends that loop."""
-        weights, plan, bind = self.weights, self.plan, self._bind
+        reading = self.next_pass, self.posted, self.logits, self.plan.config.vocabulary
+        telling = self._meeting, self.outbox, self.cancel, self.told, loop
+        return [*self.forward(), self._bind("choose", self.choosers, *reading, *telling)]
+
+    def forward(self, mask: Launch | None = None, allowed: DeviceArray | None = None) -> list[Launch]:
+        """From tokens to logits. `mask` writes `allowed` meanwhile, beside the first layer's last product."""
+        weights, plan = self.weights, self.plan
         grid = -(-plan.hidden // (2 * THREADS)), WIDTH
-        inputs = self._pass, self.posted, weights.table, weights.frequencies
-        launches = [bind("embed", grid, *inputs, self._rotation, self.residual, *self._readied_for(0))]
+        inputs = self.next_pass, self.posted, weights.table, weights.frequencies
+        launches = [self._bind("embed", grid, *inputs, self._rotation, self.residual, *self._readied_for(0))]
         for index in range(plan.config.layers):
-            launches += self._layer(index)
-        scoring = self._normed("head", weights.head, self._gained, self.logits)
-        blocks = min(MAX_BLOCKS, plan.multiprocessors, -(-plan.config.vocabulary // (4 * THREADS)))
-        telling = self._meeting, self.outbox, self.cancel, self._cached, loop
-        choosing = bind(
-            "choose", blocks, self._pass, self.posted, self.logits, plan.config.vocabulary, *telling
-        )
-        return [*launches, scoring, choosing]
+            launches += [*self._layer(index), *([mask] if mask and index == 0 else [])]
+        return [*launches, self._normed("head", weights.head, self._gained, self.logits, allowed)]
 
     def _layer(self, index: int) -> list[Launch]:
         stages, cache, c = self.weights.layers[index], self.cache[index], self.plan.config
         for_up = (None, None) if c.neox else (stages["up"].gain, self._gained_for_up)
         into_cache = self.weights.head_gains[index], self._rotation, self._queries, cache
-        attending = self._pass, self._queries, cache, self._partials, self._tickets, self._attended
+        attending = self.next_pass, self._queries, cache, self._partials, self._tickets, self._attended
         return [
             self._normed("qkv", stages["qkv"], self._gained, *into_cache),
             self._bind("attend", c.kv_heads * self.plan.splits, *attending),
@@ -101,11 +116,11 @@ class Chain(Mailbox):
         return stages["qkv"].gain, self._gained, *for_up, self._moments
 
     def _normed(self, name: str, stage: Stage, x: DeviceArray, *rest: Any) -> Launch:
-        first = stage.matrix, stage.bias, stage.shift, stage.unscale, self._pass
+        first = stage.matrix, stage.bias, stage.shift, stage.unscale, self.next_pass
         return self._bind(name, self.plan.matrices[name].blocks, *first, x, self._moments, *rest)
 
     def _adding(self, name: str, stage: Stage, x: DeviceArray, *rest: Any) -> Launch:
-        first = stage.matrix, stage.bias, self._pass
+        first = stage.matrix, stage.bias, self.next_pass
         return self._bind(name, self.plan.matrices[name].blocks, *first, x, self.residual, *rest)
 
     def _bind(self, name: str, grid: int | tuple[int, int], *arguments: Any) -> Launch:
@@ -125,20 +140,25 @@ class Chain(Mailbox):
         self._queries, self._attended = vectors(c.heads * plan.head), vectors(c.heads * plan.head)
         self._activated, self._partials = vectors(plan.inner), gpu.empty(partial_bytes, np.uint8)
         self._moments = gpu.empty((2, WIDTH, plan.hidden // 16), np.float32)
-        self._rotation, self._pass = gpu.empty((WIDTH, plan.head), np.float32), gpu.empty(4, np.uint32)
+        self._rotation, self.next_pass = gpu.empty((WIDTH, plan.head), np.float32), gpu.empty(4, np.uint32)
         self._tickets, self._meeting = gpu.zeros(c.heads, np.uint32), gpu.zeros(MEETING_BYTES, np.uint8)
 
 
 def chained(chain: Chain, *, programmatic: bool = True) -> Run:
-    """A WHILE node around one pass. Before sm_90 its edges are ordinary ones."""
+    """A WHILE node around one pass, and a second for all grammars. Before sm_90 the edges are plain."""
     gpu = chain.gpu
     programmatic = programmatic and int(gpu.device.arch) >= 90
 
-    def body(loop: Any) -> None:
-        for launch in chain.one_pass(loop):
-            launch_with(launch, programmatic=programmatic)
+    @cache
+    def graph(steering: Chain | Guided) -> Any:
+        def body(loop: Any) -> None:
+            for launch in steering.one_pass(loop):
+                launch_with(launch, programmatic=programmatic)
 
-    return partial(cu.cuGraphLaunch, gpu.instantiate(loop_graph(gpu, chain.begin, body)), gpu.stream)
+        return gpu.instantiate(loop_graph(gpu, steering.begin, body))
+
+    graph(chain)
+    return lambda: cu.cuGraphLaunch(graph(chain.steering), gpu.stream)
 
 
 def _refuse_if_too_large(plan: Plan, context: int, name: str) -> None:

@@ -56,8 +56,8 @@ class Plan:
     def __post_init__(self) -> None:
         if (size := self.config.head_size) > MAX_LLAMA_HEAD:
             raise Unsupported(
-                f"The chain engine, which sampling needs, takes heads of up to {MAX_LLAMA_HEAD} dimensions, "
-                f"not {size}."
+                "The chain engine, which sampling and grammars need, takes heads of up to "
+                f"{MAX_LLAMA_HEAD} dimensions, not {size}."
             )
 
     @property

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,7 +22,8 @@ from labkit.gpu.l2 import set_aside
 Build = Callable[[Any], Run]
 
 
-class OnChain(NamedTuple):
+@dataclass(frozen=True)
+class OnChain:
     """A caller's own engine that is given a `Chain` whatever the model."""
 
     build: Callable[[Chain], Run]

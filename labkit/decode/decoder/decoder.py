@@ -13,7 +13,9 @@ from numpy.typing import NDArray
 
 from labkit.decode.chain.chain import Chain
 from labkit.decode.decoder.choice import Build, Engine, build_engine
+from labkit.decode.decoder.constraints import Uploaded
 from labkit.decode.decoder.stream import Reply, Stream
+from labkit.decode.grammar.grammar import Grammar
 from labkit.decode.grammar.trie import MAX_END_TOKENS, Trie
 from labkit.decode.mailbox import Request
 from labkit.decode.model.checkpoint import Checkpoint
@@ -57,8 +59,7 @@ class Decoder:
         folder = None if kernels is None else Path(kernels)
         self._engine = self._latest = build_engine(gpu, checkpoint, self.context, engine, l2_window, folder)
         self.engine = self._engine.name
-        self._trie: Trie | None = None
-        self._trie_words = gpu.empty(4096, np.uint32)
+        self._constraint = Uploaded(gpu, self.config.vocabulary)
         self._open: Stream | None = None
         self._released = self._forgetting = False
         gpu.own(self, Decoder._release)
@@ -74,13 +75,19 @@ class Decoder:
         top_k: int | None = None,
         top_p: float = 1.0,
         seed: int | None = None,
+        grammar: Grammar | None = None,
+        skip: bool = True,
+        draft: bool = True,
     ) -> Reply:
-        """Up to `max_tokens` tokens after `prompt`. `end_tokens` replace the model's; a trie has its own.
+        """Up to `max_tokens` tokens after `prompt`. `end_tokens` replace the model's.
 
         A temperature of 0 is greedy. Without a `seed`, each request draws a fresh one.
+        A `trie` or a `grammar` has its own end tokens. Under a grammar, `skip` spends no pass on forced
+        tokens, and `draft` adds guesses to a pass and keeps those that the model would have written.
         """
         sampling: dict[str, Any] = {"temperature": temperature, "top_k": top_k, "top_p": top_p, "seed": seed}
-        return self.stream(prompt, max_tokens, trie=trie, end_tokens=end_tokens, **sampling).wait()
+        guiding: dict[str, Any] = {"trie": trie, "grammar": grammar, "skip": skip, "draft": draft}
+        return self.stream(prompt, max_tokens, end_tokens=end_tokens, **guiding, **sampling).wait()
 
     def stream(
         self,
@@ -93,6 +100,9 @@ class Decoder:
         top_k: int | None = None,
         top_p: float = 1.0,
         seed: int | None = None,
+        grammar: Grammar | None = None,
+        skip: bool = True,
+        draft: bool = True,
     ) -> Stream:
         """Start the same request without waiting. An earlier one that is still running is cancelled."""
         ids, cap = self._checked(prompt, "prompt"), _whole(max_tokens, "max_tokens")
@@ -103,8 +113,11 @@ class Decoder:
                 f"A prompt of {len(ids):,} tokens and {cap:,} new ones do not fit {self._room()}: "
                 "shorten the prompt or lower max_tokens."
             )
-        if trie is not None and end_tokens is not None:
-            raise UsageError("A trie has its own end tokens: give them when it is built.")
+        self._constraint.check(trie, grammar)
+        if (trie is not None or grammar) and end_tokens is not None:
+            raise UsageError(
+                f"A {'grammar' if grammar else 'trie'} has its own end tokens: give them when it is built."
+            )
         ends = self.config.end_tokens
         if end_tokens is not None:
             listed = list(end_tokens) if isinstance(end_tokens, Iterable) else [end_tokens]
@@ -115,7 +128,9 @@ class Decoder:
         if (temperature, top_k, top_p, seed) != (0, None, 1, None):
             seed = secrets.randbits(64) if seed is None else seed
             sampling = Sampling.checked(self.config.vocabulary, temperature, top_k, top_p, seed)
-        return self._start(ids, cap, len(ids) - 1, ends, trie, sampling)
+        return self._start(
+            ids, cap, len(ids) - 1, ends, trie, sampling, None, grammar, bool(skip), bool(draft)
+        )
 
     def cancel(self) -> None:
         """Stop the running request within a step or two. Any thread may call this."""
@@ -152,25 +167,28 @@ class Decoder:
         trie: Trie | None = None,
         sampling: Sampling = _GREEDY,
         logits: DeviceArray | None = None,
+        grammar: Grammar | None = None,
+        skip: bool = True,
+        draft: bool = True,
     ) -> Stream:
-        if trie is not None and trie is not self._trie:
-            self._check_trie(trie)
         if self._open and not self._open.finished:
             self.cancel()
             self._open.wait()
-        engine = self._latest = self._sampling_engine if sampling.temperature else self._engine
+        engine = self._latest = self._chain_engine if sampling.temperature or grammar else self._engine
         if self._forgetting and isinstance(engine.mailbox, Chain):
             engine.mailbox.forget()
             self._forgetting = False
-        pointers = 0 if trie is None else self._upload(trie), 0 if logits is None else logits.pointer
-        reused = engine.mailbox.post(Request(ids, cap, first_scored, ends, *pointers, sampling))
+        at_trie, at_grammar = self._constraint.address(trie), self._constraint.address(grammar)
+        at_logits = 0 if logits is None else logits.pointer
+        request = Request(ids, cap, first_scored, ends, at_trie, at_logits, sampling, at_grammar, skip, draft)
+        reused = engine.mailbox.post(request)
         engine.run()
         self._open = Stream(engine.mailbox, cap, reused)
         return self._open
 
     @cached_property
-    def _sampling_engine(self) -> Engine:
-        """The engines for small models are greedy, so a chain is built beside them on first need."""
+    def _chain_engine(self) -> Engine:
+        """The engines for small models are greedy and know no grammar, so a chain is built on first need."""
         if isinstance(self._engine.mailbox, Chain):
             return self._engine
         engine = build_engine(self._gpu, self._checkpoint, self.context, "chain")
@@ -181,24 +199,6 @@ class Decoder:
         if self.context == self.config.positions:
             return f"this model's {self.context:,} positions"
         return f"this Decoder's context of {self.context:,} (context= takes up to {self.config.positions:,})"
-
-    def _check_trie(self, trie: Trie) -> None:
-        if not isinstance(trie, Trie):
-            raise UsageError(f"trie takes a Trie, such as load_tools(...).trie, not a {type(trie).__name__}.")
-        if (largest := max(int(trie.token.max()), *trie.end_tokens)) >= self.config.vocabulary:
-            raise UsageError(
-                f"The trie holds the token {largest:,}, and this model has {self.config.vocabulary:,}: "
-                "build it with the model's own tokenizer."
-            )
-
-    def _upload(self, trie: Trie) -> int:
-        if trie is not self._trie:
-            words, self._trie = trie.words(), None
-            if len(words) > len(self._trie_words):  # doubling bounds what the outgrown buffers hold
-                self._trie_words = self._gpu.empty(2 * len(words), np.uint32)
-            self._trie_words[: len(words)].set(words)
-            self._trie = trie
-        return self._trie_words.pointer
 
     def _checked(self, tokens: Sequence[int], what: str) -> NDArray[Any]:
         if self._released:

@@ -1,14 +1,15 @@
-"""A Hugging Face tokenizer, reduced to what a trie needs of it."""
+"""A Hugging Face tokenizer, reduced to what a trie and a grammar need of it."""
 
 import json
 import os
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from labkit.decode.inputs import hub
 from labkit.decode.inputs.quoting import shown
-from labkit.decode.inputs.text_file import read_object
+from labkit.decode.inputs.text_file import read_object, read_text
 from labkit.errors import UsageError
 
 MAX_TOKENIZER_BYTES = 256 * 2**20
@@ -32,13 +33,17 @@ _USUAL_ENDS = (
 )
 
 
+class TokenizerUnavailable(UsageError):
+    """It is not on this machine, and could not be fetched."""
+
+
 class Tokenizer:
     """From a tokenizer.json, a folder with one, or a name on the Hub."""
 
     def __init__(self, source: str | os.PathLike[str]) -> None:
         import tokenizers
 
-        self._file = file = _locate(source)
+        self._file = file = locate(source)
         self.warnings: list[str] = []
         try:
             if file.stat().st_size > MAX_TOKENIZER_BYTES:
@@ -64,6 +69,9 @@ class Tokenizer:
             library.added_tokens if hasattr(library, "added_tokens") else library.get_added_tokens_decoder()
         )
         self.special: dict[int, str] = {id: token.content for id, token in added.items() if token.special}
+        self.added = set(added)
+        decoder = spec.get("decoder") or {}
+        self.decoders: set[str] = {each["type"] for each in decoder.get("decoders", [decoder]) if each}
         unknown = spec["model"].get("unk_token")
         self.unknown: int | None = library.token_to_id(unknown) if unknown else spec["model"].get("unk_id")
 
@@ -76,10 +84,27 @@ class Tokenizer:
                 encodings = map(self._encode_one, batch)  # to find which
             yield from (tuple(encoding.ids) for encoding in encodings)
 
+    def pieces(self) -> dict[str, int]:
+        return self._library.get_vocab()
+
+    @cached_property
+    def adds_space(self) -> bool:
+        """Before a text, as SentencePiece does."""
+        start = self._encode_one(_LEAD_INS[-1]).ids
+        return bool(start) and self._library.id_to_token(start[0]).startswith(_SPACES)
+
     def encode_midway(self, texts: Sequence[str]) -> Iterator[tuple[int, ...]]:
         """As the texts are encoded after other text, without the space that SentencePiece puts first."""
-        start = self._encode_one(_LEAD_INS[-1]).ids
-        if not (start and self._library.id_to_token(start[0]).startswith(_SPACES)):
+        for text, ids in zip(texts, self.encode_each_midway(texts), strict=True):
+            if ids is None:
+                raise UsageError(
+                    f"The tokenizer joins {shown(text)} to the text before it. Start it earlier."
+                )
+            yield ids
+
+    def encode_each_midway(self, texts: Sequence[str]) -> Iterator[tuple[int, ...] | None]:
+        """The same, with None for a text that cannot be kept apart from what comes before."""
+        if not self.adds_space:
             yield from self.encode(texts)
             return
         # Tokenizers set that space in several ways, and T5 loses every space if its setting is turned off.
@@ -91,9 +116,29 @@ class Tokenizer:
                     yield tuple(ids[len(before) :])
                     break
             else:
-                raise UsageError(
-                    f"The tokenizer joins {shown(text)} to the text before it. Start it earlier."
-                )
+                yield None
+
+    def encode_with_special(self, text: str) -> list[int]:
+        """A special token's text becomes that token, as a chat template means it to."""
+        if "encode_special_tokens" in self._options:
+            return self._library.encode(text, add_special_tokens=False).ids
+        self._library.encode_special_tokens = False
+        try:
+            return self._encode_one(text).ids
+        finally:
+            self._library.encode_special_tokens = True
+
+    def chat_template(self) -> tuple[str, dict[str, str]]:
+        """The template, or "", and the tokens that it may name, such as bos_token."""
+        config, file = self._beside("tokenizer_config.json"), self._file.with_name("chat_template.jinja")
+        template = read_text(file) if file.is_file() else config.get("chat_template") or ""
+        if isinstance(template, list):
+            by_name = {each["name"]: each["template"] for each in template}
+            template = by_name.get("tool_use") or by_name.get("default", "")
+        named = {key: value for key, value in config.items() if key.endswith("_token") and value}
+        return template, {
+            key: value["content"] if isinstance(value, dict) else value for key, value in named.items()
+        }
 
     def _encode_one(self, text: str) -> Any:
         try:
@@ -164,7 +209,7 @@ class Tokenizer:
         return ends
 
 
-def _locate(source: str | os.PathLike[str]) -> Path:
+def locate(source: str | os.PathLike[str]) -> Path:
     text = os.path.expanduser(source)
     file = Path(text, "tokenizer.json") if os.path.isdir(text) else Path(text)
     if os.path.isfile(file):
@@ -176,7 +221,7 @@ def _locate(source: str | os.PathLike[str]) -> Path:
     try:
         return hub.fetch(text, ["tokenizer.json"], hub.TOKENIZER_FILES) / "tokenizer.json"
     except hub.NotFetched as cause:
-        raise UsageError(
+        raise TokenizerUnavailable(
             f'The tokenizer {text!r} is not "bytes", not a file, and could not be fetched from Hugging Face '
             f"({cause}). Check the name, the network and, for a gated model, HF_TOKEN; "
             "or give the path of its tokenizer.json."

@@ -13,13 +13,14 @@ from labkit.decode.inputs.quoting import shown
 from labkit.errors import LabkitError
 
 PATIENCE_S = 10.0
-#: A tokenizer, and the files that say what was added to it and which tokens end a reply.
+#: A tokenizer, and the files with its added tokens, its end tokens and its chat template.
 TOKENIZER_FILES = (
     "tokenizer.json",
     "tokenizer_config.json",
     "special_tokens_map.json",
     "generation_config.json",
     "config.json",
+    "chat_template.jinja",
 )
 _NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?", re.ASCII)
 

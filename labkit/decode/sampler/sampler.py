@@ -11,6 +11,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from labkit.decode.grammar.grammar import Grammar
 from labkit.decode.grammar.trie import CONSTANT_BYTES, Trie, checked_ends
 from labkit.decode.sampler.settings import Sampling, checked_seed
 from labkit.decode.sampler.tensors import Matrix, as_matrix
@@ -29,7 +30,7 @@ _Views = tuple[Matrix, Matrix | None, Matrix | None, Matrix | None]
 class Sampler:
     """Picks one token for each of `batch` rows a launch, and keeps each row's place on the device.
 
-    With a `trie`, the trie sets what is allowed. Without one, pass the `vocabulary`, and a dense mask to each
+    A `trie` or a `grammar` sets what is allowed. Without one, pass the `vocabulary`, and a dense mask to each
     call or none. A row that has stopped emits `pad_token` until `reset`. The memory belongs to `gpu`, and
     one Sampler's launches must not overlap on the same rows.
     """
@@ -48,11 +49,15 @@ class Sampler:
         trie_memory: Literal["global", "constant"] = "global",
         top_k: int | None = None,
         top_p: float = 1.0,
+        grammar: Grammar | None = None,
     ) -> None:
         given = list(map(int, end_tokens))
-        if (trie is None) == (vocabulary is None) or (trie and given):
-            raise UsageError("Pass either a trie, or a vocabulary with any end tokens.")
-        self.vocabulary = trie.vocabulary if trie else int(vocabulary or 0)
+        if grammar is not None and not isinstance(grammar, Grammar):
+            raise UsageError(f"grammar takes what load_grammar returns, not a {type(grammar).__name__}.")
+        constraint = trie or grammar
+        if [trie, grammar, vocabulary].count(None) != 2 or (constraint and given):
+            raise UsageError("Pass either a trie, a grammar, or a vocabulary with any end tokens.")
+        self.vocabulary = constraint.vocabulary if constraint else int(vocabulary or 0)
         ends = list(checked_ends(given, self.vocabulary, fewest=0))
         if not 1 <= batch <= MAX_BATCH:
             raise UsageError(f"A batch has 1 to {MAX_BATCH} rows, not {batch}.")
@@ -78,7 +83,10 @@ class Sampler:
         )
         self._meetings = gpu.zeros((batch, MEETING_BYTES), np.uint8)
         self._seeds = gpu.array(np.full(batch, self._sampling.seed, np.uint64))
-        self._words = gpu.array(trie.words()) if trie else None
+        self._words = gpu.array(constraint.words()) if constraint else None
+        self._walks = (
+            gpu.zeros((batch, 1 + -(-self.vocabulary // 16)), np.uint32) if grammar else None
+        )  # of `Walk`
         self._modules: dict[tuple[object, ...], Module] = {}
         self._launches: dict[tuple[object, ...], Launch] = {}
         self._restart = gpu.load(_source({}))["restart"]
@@ -91,7 +99,7 @@ class Sampler:
 
     @property
     def state(self) -> DeviceArray:
-        """Each row's node (0 without a trie), FINISHED or DEAD_END."""
+        """Each row's node or grammar state (0 with neither), FINISHED or DEAD_END."""
         return replace(self._state, stream=self._stream)
 
     @property
@@ -179,7 +187,7 @@ class Sampler:
         self._check(scores, bits, chosen, past, first_row, loop)
         needed = -(-self.vocabulary // (4 * _THREADS))  # blocks, at four logits a thread
         blocks = min(needed, MAX_BLOCKS, max(1, 4 * self._multiprocessors // scores.rows))
-        dense = "BITMASK" if bits else "FREE"
+        dense = "GRAMMAR" if self._walks else "BITMASK" if bits else "FREE"
         module = self._module(
             FORMAT=scores.dtype.upper(),
             CONSTRAINT=f"TRIE_IN_{self.trie_memory.upper()}" if self._trie else dense,
@@ -202,7 +210,7 @@ class Sampler:
             constraint: tuple[Any, int] = self._words, self._trie.nodes
         else:
             grid, threads = (blocks, scores.rows), _THREADS
-            constraint = (bits.pointer, bits.stride) if bits else (None, 0)
+            constraint = (bits.pointer, bits.stride) if bits else (self._words, 0)
         rows = slice(first_row, None)
         return module["sample"].bind(
             grid,
@@ -212,7 +220,7 @@ class Sampler:
             chosen.pointer if chosen else self._tokens[rows],
             *(self._seeds[rows], self._epochs[rows], self._sampling.temperature, first_row),
             *((past.pointer, past.columns) if past else (None, 0)),
-            *(self._tally[rows], 0 if loop is None else loop),
+            *(self._tally[rows], 0 if loop is None else loop, self._walks and self._walks[rows]),
             stream=self._stream,
         )
 
@@ -230,8 +238,8 @@ class Sampler:
             raise UsageError(f"Rows {first} to {first + rows - 1} are not all in a batch of {self.batch}.")
         if scores.columns < self._width:
             raise UsageError(f"{scores.columns} logits are too few for token ids up to {self._width - 1}.")
-        if bits and self._trie:
-            raise UsageError("A Sampler with a trie takes no mask.")
+        if bits and self._words:
+            raise UsageError(f"A Sampler with a {'trie' if self._trie else 'grammar'} takes no mask.")
         if bits and (bits.rows != rows or bits.columns < words):
             raise UsageError(
                 f"The mask must be {rows} × {words} words or wider, not {bits.rows} × {bits.columns}."

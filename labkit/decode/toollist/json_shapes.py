@@ -6,7 +6,7 @@ the bodies of messages. Each entry of such a list gives a name, a warning or a r
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -16,6 +16,8 @@ from labkit.errors import UsageError
 
 Entries = Iterator[tuple[str, Any]]
 Object = dict[str, Any]
+#: Tools' names, each with the object that defines it.
+Found = list[tuple[str, Object]]
 
 _GEMINI_LISTS = ("functionDeclarations", "function_declarations")
 # An object with one of these is a group of tools, even if it has a name.
@@ -41,10 +43,10 @@ _UNREAD: Object = {}
 OPENAPI = "this is an OpenAPI description, not a tool list. List its operationId values, one a line."
 
 
-def json_entries(text: str, warnings: list[str], *, json_lines: bool) -> Entries:
+def json_entries(text: str, warnings: list[str], found: Found | None, *, json_lines: bool) -> Entries:
     """Each name or list of ids with its place, from one JSON value or several in a row."""
-    walk = _Walk()
-    for line, value, alone in documents(text, _pruned):
+    walk = _Walk(found)
+    for line, value, alone in documents(text, walk.make_object):
         place = "$" if alone else f"line {line}, $"
         if isinstance(value, list) and _is_ids(value) and alone and not json_lines:
             raise UsageError("a flat list of numbers. Give each name its own list of ids: [[1, 2], [3]].")
@@ -88,6 +90,20 @@ def _pruned(pairs: list[tuple[str, Any]]) -> Object:
     return kept
 
 
+class _Restorable(Object):
+    """Pruned for the search, with what it takes to be whole again."""
+
+    def __init__(self, pairs: list[tuple[str, Any]]) -> None:
+        super().__init__(_pruned(pairs))
+        self.pairs = pairs
+
+
+def _restored(value: Any) -> Any:
+    if isinstance(value, _Restorable):
+        return {key: _restored(inner) for key, inner in value.pairs}
+    return list(map(_restored, value)) if isinstance(value, list) else value
+
+
 def _is_ids(value: list[Any]) -> bool:
     return bool(value) and isinstance(value[0], int | float)
 
@@ -126,7 +142,11 @@ def _step(place: str, key: str) -> str:
 class _Walk:
     """`group` is the name of what holds the list being read: "" if it has none, None outside any list."""
 
-    def __init__(self) -> None:
+    def __init__(self, found: Found | None) -> None:
+        self.found = found
+        self.make_object: Callable[[list[tuple[str, Any]]], Object] = (
+            _pruned if found is None else _Restorable
+        )
         self.built_in: dict[str, None] = {}
         self.unused: list[str] = []
         self.groups: dict[str, str] = {}
@@ -177,7 +197,7 @@ class _Walk:
             )
         elif _ENCODED.match(value):  # data sets store tools as a string, since their schemas differ
             try:
-                inner = [document for _, document, _ in documents(value, _pruned)]
+                inner = [document for _, document, _ in documents(value, self.make_object)]
             except UsageError as error:
                 raise UsageError(f"{place}: in the JSON written as a string here, {error}") from None
             for document in inner:
@@ -229,6 +249,8 @@ class _Walk:
             raise UsageError(f"{place}.{key}: the name is not a string.")
         if _leads_to_tools(value):
             self.unused += [inner for _, inner, _, _ in list(self._lists(value, place, ""))]
+        if self.found is not None:
+            self.found.append((value[key], _restored(value)))
         yield self._name(value[key], f"{place}.{key}", group)
 
     def _lists(

@@ -10,7 +10,7 @@ from typing import Any
 
 from labkit.decode.inputs.quoting import shown
 from labkit.decode.inputs.text_file import read_text
-from labkit.decode.toollist.json_shapes import OPENAPI, json_entries
+from labkit.decode.toollist.json_shapes import OPENAPI, Found, json_entries
 from labkit.decode.toollist.json_text import unwrapped
 from labkit.decode.toollist.table_shapes import table_entries, trimmed
 from labkit.errors import UsageError
@@ -32,28 +32,36 @@ class ToolList:
     warnings: tuple[str, ...]
 
 
-def read_tool_list(path: str | os.PathLike[str]) -> ToolList:
-    """Raises UsageError, with the cause and the place, for whatever it would have to guess silently."""
-    path, warnings = Path(os.path.expanduser(path)), list[str]()
+def read_tool_list(path: str | os.PathLike[str], found: Found | None = None) -> ToolList:
+    """Raises UsageError, with the cause and the place, for whatever it would have to guess silently.
+
+    `found` gets the whole definition of each tool that has one.
+    """
+    path = Path(os.path.expanduser(path))
     try:
-        places = _distinct(_entries(unwrapped(read_text(path)), path.suffix.lower(), warnings))
-        if not places:
-            empty = 'the list is empty: it has no names. A request or a reply needs a "tools" list.'
-            raise UsageError(" ".join([empty, *warnings]))
+        return tool_list(unwrapped(read_text(path)), path.suffix.lower(), found)
     except UsageError as error:
         raise UsageError(f"{path}: {error}") from None
+
+
+def tool_list(text: str, suffix: str, found: Found | None) -> ToolList:
+    warnings: list[str] = []
+    places = _distinct(_entries(text, suffix, warnings, found))
+    if not places:
+        empty = 'the list is empty: it has no names. A request or a reply needs a "tools" list.'
+        raise UsageError(" ".join([empty, *warnings]))
     if isinstance(next(iter(places)), str):
         places = _composed(places, warnings)
         warnings += _doubts(places)
     return ToolList(tuple(places), tuple(warnings))
 
 
-def _entries(text: str, suffix: str, warnings: list[str]) -> Iterator[tuple[str, Any]]:
+def _entries(text: str, suffix: str, warnings: list[str], found: Found | None) -> Iterator[tuple[str, Any]]:
     json_lines, spreadsheet = suffix in (".jsonl", ".ndjson"), suffix in (".csv", ".tsv")
     if json_lines or suffix == ".json" or re.match(r"\s*[\[{]", text):
-        return json_entries(text, warnings, json_lines=json_lines)
+        return json_entries(text, warnings, found, json_lines=json_lines)
     if not spreadsheet and _ESCAPED_STRINGS.match(text):
-        return json_entries(text, warnings, json_lines=True)
+        return json_entries(text, warnings, found, json_lines=True)
     if re.search(r"""^(openapi|swagger): *["']?\d""", text, re.MULTILINE):
         raise UsageError(OPENAPI)
     return table_entries(text, warnings, spreadsheet=spreadsheet)

@@ -21,9 +21,18 @@ class TunedStep:
 
     Its parts are compiled with coordinate descent tuning, which turns each product into a tuned reduction.
     `compiling` replaces those options. On the CPU, which serves the tests, there is no graph.
+    `edit(logits, position)` may change the logits in place. The step is then two graphs, `forward` and
+    `choose`, so that the host can work during the first.
     """
 
-    def __init__(self, checkpoint: Checkpoint, device: str, slots: int = 256, **compiling: Any) -> None:
+    def __init__(
+        self,
+        checkpoint: Checkpoint,
+        device: str,
+        slots: int = 256,
+        edit: Callable[[Any, Any], object] | None = None,
+        **compiling: Any,
+    ) -> None:
         import torch
 
         config, self._slots = checkpoint.config, slots
@@ -34,21 +43,30 @@ class TunedStep:
         caches = [(table.new_zeros(shape), table.new_zeros(shape)) for _ in layers]
         turns = torch.from_numpy(angles(config, slots)).to(device)
         cos, sin = turns.cos(), turns.sin()
-        self._text = text = torch.zeros(slots + 1, dtype=torch.long, device=device)
+        self.text = text = torch.zeros(slots + 1, dtype=torch.long, device=device)
         self._position = position = torch.zeros(1, dtype=torch.long, device=device)
         compiled = partial(torch.compile, fullgraph=True, dynamic=False, **(compiling or _TUNED))
-        start, layer, finish = map(compiled, (_start, _layer, _finish))
+        start, layer, finish, scores, pick = map(compiled, (_start, _layer, _finish, _scores, _pick))
+        logits = table.new_zeros(1, config.vocabulary)
 
-        def step() -> None:
+        def layers_of() -> Any:
             x, turn = start(table, text, position, cos, sin)
             for each, cache in zip(layers, caches, strict=True):
                 x, *_ = layer(config, x, position, turn, each, *cache)
-            finish(config, x, gain, head, text, position)
+            return x
 
-        # Every model counts as a recompilation of these functions, and by default the ninth is an error.
-        with quiet(), torch._dynamo.config.patch(recompile_limit=256):
-            step()
-            self._step = _captured(step, device) if table.is_cuda else step
+        def ready(part: Callable[[], object]) -> Callable[[], object]:
+            # Every model counts as a recompilation of these functions, and by default the ninth is an error.
+            with quiet(), torch._dynamo.config.patch(recompile_limit=256):
+                part()
+                return _captured(part, device) if table.is_cuda else part
+
+        if edit:
+            self.forward = forward = ready(lambda: scores(config, layers_of(), gain, head, logits))
+            self.choose = choose = ready(lambda: (edit(logits, position), pick(logits, text, position)))
+            self._step: Callable[[], object] = lambda: (forward(), choose())
+        else:
+            self._step = ready(lambda: finish(config, layers_of(), gain, head, text, position))
         self._wait: Callable[[], object] = position.item
 
     def prefill(self, prompt: Sequence[int]) -> None:
@@ -57,7 +75,7 @@ class TunedStep:
         for at, token in enumerate(prompt):
             if at:
                 self._step()
-            self._text[at] = token
+            self.text[at] = token
         self._first = self._stop = len(prompt)
         self._wait()
 
@@ -74,11 +92,11 @@ class TunedStep:
 
     def tokens(self) -> tuple[int, ...]:
         """Those generated since `prefill`."""
-        return tuple(self._text[self._first : self._stop].tolist())
+        return tuple(self.text[self._first : self._stop].tolist())
 
     def close(self) -> None:
         """Lets go of the weights."""
-        del self._step
+        vars(self).clear()
 
 
 def _layer_weights(weights: dict[str, Any], prefix: str) -> dict[str, Any]:
@@ -133,15 +151,23 @@ def _layer(
 
 
 def _finish(config: Config, x: Any, gain: Any, head: Any, text: Any, position: Any) -> None:
+    _pick(_norm(config, x, gain) @ head.T, text, position)
+
+
+def _scores(config: Config, x: Any, gain: Any, head: Any, logits: Any) -> None:
+    logits.copy_(_norm(config, x, gain) @ head.T)
+
+
+def _pick(logits: Any, text: Any, position: Any) -> None:
     # In two rounds, because the compiler gives a whole argmax to one block.
-    width = math.gcd(config.vocabulary, 128)
-    best, places = (_norm(config, x, gain) @ head.T).view(-1, width).max(-1)
+    width = math.gcd(logits.shape[-1], 128)
+    best, places = logits.view(-1, width).max(-1)
     row = best.argmax(keepdim=True, dim=0)
     text[position + 1] = row * width + places[row]
     position.add_(1)
 
 
-def _captured(step: Callable[[], None], device: str) -> Callable[[], None]:
+def _captured(step: Callable[[], object], device: str) -> Callable[[], None]:
     import torch
 
     with torch.cuda.device(device):

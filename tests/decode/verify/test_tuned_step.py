@@ -20,3 +20,16 @@ def test_each_token_is_numpys_or_a_near_tie(transformers, name):
         assert len(reply) == 20 and (rows.max(1) - rows[range(20), reply] < 0.03 * rows.std()).all()
     with pytest.raises(UsageError, match="room for 9 more steps"):
         step.run(10)
+
+
+def test_an_edit_of_the_logits_comes_before_the_choice(transformers):
+    model = small()
+    script = [5, 9, 300, 2]
+
+    def edit(logits, position):
+        logits[0, script[int(position) % 4]] = 1e4
+
+    step = TunedStep(model, "cpu", 32, edit, backend="eager")
+    step.prefill([7])
+    step.run(4)
+    assert list(step.tokens()) == script

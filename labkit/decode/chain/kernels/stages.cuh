@@ -115,13 +115,20 @@ constexpr unsigned LOGIT_ROW = (VOCABULARY + 15) / 16 * 16;
 struct alignas(16) Logits { float of[WIDTH][LOGIT_ROW]; };
 
 // The final norm and the logits. A pass in the middle of a prompt needs none, and reads none of these weights.
+// Nor does a block of a sparse pass that has no token in `allowed`, a bitmask.
 extern "C" __global__ void __launch_bounds__(THREADS, 2)
 head(const Piece* weights, const float* bias, const float* shift, float unscale, const Pass* next, const Vectors<HIDDEN>* x,
-     const Moments* moments, Logits* logits) {
+     const Moments* moments, Logits* logits, const unsigned short* allowed) {
     const Pass pass = next->read();
     if (pass.scored >= pass.count) {
         if (blockIdx.x == 0) let_next_start(), wait_for_previous();  // this kernel's end must imply the last one's
         return;
+    }
+    if (pass.sparse) {
+        let_next_start(), wait_for_previous();
+        unsigned any = 0;
+        for (unsigned tile = 0; tile < HEAD_TILES; ++tile) any |= __ldcg(allowed + blockIdx.x * HEAD_TILES + tile);
+        if (!any) return;
     }
     Head product = started<Head>(weights);
     normed_stage<LOGIT_ROW>(product, bias, shift, unscale, pass.count, *x, *moments, [] {}, [&](unsigned token, float2 y, bool wanted) {

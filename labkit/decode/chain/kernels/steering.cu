@@ -22,13 +22,9 @@ __device__ inline Pass pass_at(Progress at, const Posted& posted) {
     return {at.position, at.status == RUNNING ? count : 0, max(request.first_scored, at.position) - at.position, 0};
 }
 
-// Brings the request across the bus, without the part of its prompt that the cache already holds.
 extern "C" __global__ void begin(Posted* from_host, Posted* mine, Pass* first) {
-    if (threadIdx.x < (sizeof(Request) + sizeof(Options)) / 16) reinterpret_cast<uint4*>(mine)[threadIdx.x] = reinterpret_cast<const uint4*>(from_host)[threadIdx.x];
-    __syncthreads();
-    const Progress at = mine->request.progress;
-    for (unsigned i = at.position + threadIdx.x, end = mine->request.prompt_length; i < end; i += blockDim.x) mine->text()[i] = from_host->text()[i];
-    if (threadIdx.x == 0) *first = pass_at(at, *mine);
+    take_in(from_host, mine);
+    if (threadIdx.x == 0) *first = pass_at(mine->request.progress, *mine);
 }
 
 // For a caller who asked for the logits themselves.

@@ -1,4 +1,4 @@
-// One launch masks, samples, writes the token and advances the trie. blockIdx.y is the row.
+// One launch masks, samples, writes the token and advances the trie or the grammar. blockIdx.y is the row.
 // Sampler compiles it for each configuration by defining these first, so unused paths cost nothing.
 #ifndef FORMAT
 #define FORMAT FLOAT32     // of the logits
@@ -17,15 +17,22 @@
 #endif
 
 #include "labkit/decode/kernels/gather.cuh"
+#include "labkit/decode/kernels/grammar.cuh"
 #include "labkit/decode/kernels/truncation.cuh"
 
 extern "C" __device__ void cudaGraphSetConditional(unsigned long long handle, unsigned value);
 
 enum { FLOAT32, FLOAT16, BFLOAT16 };
-enum { FREE, BITMASK, TRIE_IN_GLOBAL, TRIE_IN_CONSTANT };
+enum { FREE, BITMASK, GRAMMAR, TRIE_IN_GLOBAL, TRIE_IN_CONSTANT };
 constexpr unsigned THREADS = 256, QUADS = (VOCABULARY + 3) / 4, LOGIT_BYTES = FORMAT == FLOAT32 ? 4 : 2;
 
 __constant__ Trie bank;
+
+// What a row under a grammar keeps beside its state. Top-k and top-p read the mask again, four tokens to a byte.
+struct alignas(4) Walk {
+    unsigned count;
+    unsigned char allowed[QUADS];
+};
 
 __device__ float widen(unsigned short bits) {
     float value = __uint_as_float(unsigned(bits) << 16);
@@ -47,8 +54,9 @@ __device__ float4 load_four(const void* row, unsigned quad) {
     return {widen(v.x), widen(v.y), widen(v.z), widen(v.w)};
 }
 
-// This block's share of all the logits.
-__device__ Key scan(const void* logits, const unsigned* mask, Noise noise) {
+// This block's share of all the logits. `mask(quad)` gives the bits of four tokens.
+template <class Mask>
+__device__ Key scan(const void* logits, Mask mask, Noise noise) {
     Best best;
     const unsigned stride = gridDim.x * THREADS;
 #pragma unroll 1
@@ -56,10 +64,7 @@ __device__ Key scan(const void* logits, const unsigned* mask, Noise noise) {
         unsigned allowed[UNROLL];
         float4 v[UNROLL] = {};
 #pragma unroll
-        for (unsigned u = 0, quad = first; u < UNROLL; ++u, quad += stride) {
-            const unsigned word = CONSTRAINT == BITMASK ? mask[min(quad, QUADS - 1) / 8] : ~0u;
-            allowed[u] = four_bits(word, quad, VOCABULARY) & -unsigned(quad < QUADS);  // no branch before a load
-        }
+        for (unsigned u = 0, quad = first; u < UNROLL; ++u, quad += stride) allowed[u] = mask(quad) & -unsigned(quad < QUADS);  // no branch before a load
         // A small batch loads its logits beside the mask. A large one waits for the mask and loads only what
         // it allows, which pays once the logits no longer fit L2.
 #pragma unroll
@@ -80,10 +85,9 @@ __device__ float score_of(const void* logits, unsigned token, Noise noise) {
 }
 
 // The whole block draws again, within top-k and top-p, from what the mask allows.
-__device__ int truncate(int token, const void* logits, const unsigned* mask, Noise noise) {
-    const auto load = [&](unsigned quad) {
-        return Four::of(load_four(logits, quad), quad, four_bits(CONSTRAINT == BITMASK ? mask[quad / 8] : ~0u, quad, VOCABULARY));
-    };
+template <class Mask>
+__device__ int truncate(int token, const void* logits, Mask mask, Noise noise) {
+    const auto load = [&](unsigned quad) { return Four::of(load_four(logits, quad), quad, mask(quad)); };
     return truncated_draw<8>(token, TOP_K, TOP_P, noise, QUADS, load, [&](unsigned t) { return load_one(logits, t); });
 }
 
@@ -100,11 +104,11 @@ extern "C" __global__ void __launch_bounds__(CONSTRAINT >= TRIE_IN_GLOBAL ? 1024
 sample(const char* logits, const void* constraint, unsigned logit_stride, unsigned mask_stride_or_nodes,
        Meeting* meetings, int* states, unsigned* steps, TOKEN* tokens, const unsigned long long* seeds,
        const unsigned* epochs, float temperature, unsigned first_row,
-       int* history, unsigned history_steps, unsigned* tally, unsigned long long loop) {
+       int* history, unsigned history_steps, unsigned* tally, unsigned long long loop, Walk* walks) {
     constexpr bool TRIE = CONSTRAINT >= TRIE_IN_GLOBAL, TRUNCATED = RANDOM && (TOP_K > 0u || TOP_P < 1);
     // Only the threads that need them read these: a thousand warps would queue for one line of L2.
     const unsigned row = blockIdx.y, step = TRIE || RANDOM || threadIdx.x == 0 ? steps[row] : 0;
-    const int state = TRIE || threadIdx.x == 0 ? states[row] : 0;
+    const int state = TRIE || CONSTRAINT == GRAMMAR || threadIdx.x == 0 ? states[row] : 0;
     const Noise noise{temperature, RANDOM ? seeds[row] : 0, first_row + row, step, RANDOM ? epochs[row] : 0};
     logits += size_t(row) * logit_stride * LOGIT_BYTES;
 
@@ -123,9 +127,30 @@ sample(const char* logits, const void* constraint, unsigned logit_stride, unsign
         }
         if (best == NOTHING ? threadIdx.x != 0 : mine != best) return;
         token = token_of(best);
+    } else if (CONSTRAINT == GRAMMAR) {
+        const unsigned ticket = take_ticket(meetings + row);
+        const Walker grammar((const Grammar*)constraint);
+        Walk& walk = walks[row];
+        const Place place{state, walk.count};
+        Key best = scan(logits, [&](unsigned quad) {
+            unsigned bits = 0;
+#pragma unroll 1
+            for (unsigned i = 0; i < 4; ++i) bits |= grammar.allows(place, grammar.spelling(4 * quad + i)) << i;
+            if (TRUNCATED && quad < QUADS) walk.allowed[quad] = bits;
+            return bits;
+        }, noise);
+        if (TRUNCATED) __threadfence();
+        const bool collected = grid_best(best, meetings + row, ticket);
+        if (TRUNCATED && collected) __threadfence();
+        if (!(TRUNCATED ? share_with_block(collected, best) : collected)) return;
+        token = TRUNCATED ? truncate(token_of(best), logits, [&](unsigned quad) { return __ldcg(walk.allowed + quad); }, noise) : token_of(best);
+        if (!collected) return;
+        const Place next = grammar.after(place, grammar.spelling(token));
+        after = next.state, walk.count = next.count;
     } else {
         const unsigned ticket = take_ticket(meetings + row);
-        const unsigned* mask = (const unsigned*)constraint + size_t(row) * mask_stride_or_nodes;
+        const unsigned* words = (const unsigned*)constraint + size_t(row) * mask_stride_or_nodes;
+        const auto mask = [&](unsigned quad) { return four_bits(CONSTRAINT == BITMASK ? words[min(quad, QUADS - 1) / 8] : ~0u, quad, VOCABULARY); };
         Key best = scan(logits, mask, noise);
         const bool collected = grid_best(best, meetings + row, ticket);
         if (!(TRUNCATED ? share_with_block(collected, best) : collected)) return;

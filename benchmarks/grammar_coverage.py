@@ -1,0 +1,111 @@
+"""What of some public schemas and calls the grammar takes. Exits 1 if a target is missed."""
+
+import argparse
+import json
+import sys
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from jsonschema import Draft202012Validator
+
+from labkit.decode import Grammar, load_grammar
+from labkit.decode.verify.suites import read_suite, standard
+from labkit.errors import UsageError
+
+
+def compiled(tools: list[Any]) -> Grammar | None:
+    try:
+        return load_grammar(tools)
+    except UsageError:
+        return None
+
+
+def takes(grammar: Grammar | None, call: dict[str, Any]) -> bool:
+    text = json.dumps(call, ensure_ascii=False).encode(errors="backslashreplace")
+    return bool(grammar and grammar.accepts(text))
+
+
+def count_tools(counts: Counter[str], tools: list[Any]) -> None:
+    for tool in tools:
+        grammar = compiled([tool])
+        counts.update(
+            {"tools": 1, "compile": bool(grammar), "with a warning": bool(grammar and grammar.warnings)}
+        )
+
+
+def bfcl(path: Path) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    for case in read_suite(path):
+        count_tools(counts, case.tools)
+        schema = next(tool["parameters"] for tool in case.tools if tool["name"] == case.call["name"])
+        valid = Draft202012Validator(standard(schema)).is_valid(case.call["arguments"])
+        accepted = takes(compiled(case.tools), case.call)
+        counts.update({"calls": 1, "valid": valid, "valid and accepted": valid and accepted})
+        counts["invalid and accepted with no warning"] += accepted and not valid
+    return counts
+
+
+def server(path: Path) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    reply = json.loads(path.read_bytes())
+    count_tools(counts, reply.get("result", reply)["tools"])
+    return counts
+
+
+def moved(schema: Any) -> Any:
+    """A tool takes an object, so a case's schema becomes one of its properties, and the references follow."""
+    if isinstance(schema, list):
+        return list(map(moved, schema))
+    if not isinstance(schema, dict):
+        return schema
+    found = {key: inner if key in ("enum", "const") else moved(inner) for key, inner in schema.items()}
+    if isinstance(reference := found.get("$ref"), str) and (reference + "/").startswith("#/"):
+        found["$ref"] = "#/properties/value" + reference[1:]
+    return found
+
+
+def test_suite(folder: Path) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    for group in (group for file in sorted(folder.glob("*.json")) for group in json.loads(file.read_bytes())):
+        schema = {"properties": {"value": moved(group["schema"])}, "required": ["value"]}
+        grammar = compiled([{"name": "f", "parameters": schema}])
+        counts.update(
+            {"schemas": 1, "compile": bool(grammar), "with a warning": bool(grammar and grammar.warnings)}
+        )
+        for case in group["tests"]:
+            accepted = takes(grammar, {"name": "f", "arguments": {"value": case["data"]}})
+            kind, warned = "valid" if case["valid"] else "invalid", bool(grammar and grammar.warnings)
+            counts.update({kind: 1, f"{kind} and accepted": accepted})
+            counts["invalid and accepted with no warning"] += accepted and kind == "invalid" and not warned
+    return counts
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--bfcl", type=Path, nargs="*", default=[], help="its files of questions")
+    parser.add_argument(
+        "--server", type=Path, nargs="*", default=[], help="an MCP server's reply to tools/list"
+    )
+    parser.add_argument(
+        "--suite", type=Path, nargs="*", default=[], help="a folder of the JSON Schema Test Suite"
+    )
+    args, missed = parser.parse_args(), False
+    for count, paths, share in (
+        (bfcl, args.bfcl, 0.99),
+        (server, args.server, 1),
+        (test_suite, args.suite, 0),
+    ):
+        for path in paths:
+            counts = count(path)
+            print(f"{path.name}: " + "; ".join(f"{what} {n:,}" for what, n in counts.items()))
+            missed |= (
+                counts["compile"] < share * counts["tools"]
+                or counts["valid and accepted"] < share * counts["valid"]
+            )
+            missed |= counts["invalid and accepted with no warning"] > 0
+    return int(missed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

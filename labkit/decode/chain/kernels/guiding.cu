@@ -1,0 +1,138 @@
+// A request under a grammar, in place of steering.cu: the masks of a pass, and checking its guesses.
+#include "draft.cuh"
+#include "labkit/decode/kernels/edge.cuh"
+#include "labkit/decode/kernels/truncation.cuh"
+
+extern "C" __device__ void cudaGraphSetConditional(unsigned long long handle, unsigned value);
+
+// Zero at first, and left so by every pass, apart from the draft and the count.
+struct Guide {
+    Draft draft;
+    Key best[WIDTH];
+    unsigned tickets, cancelled, passes;
+};
+
+extern "C" __global__ void __launch_bounds__(THREADS)
+begin(Posted* from_host, Posted* mine, Pass* first, Guide* guide, volatile unsigned* outbox) {
+    take_in(from_host, mine);
+    if (threadIdx.x == 0) guide->passes = 0;
+    const Walker grammar(mine->options.grammar);
+    Writer(grammar, *mine, outbox, mine->request.prompt_length, {0, 0}).plan(mine->request.progress.position, *first, guide->draft);
+}
+
+// A thread walks one token from the place of each scored row. Row WIDTH of `masks` gets the tokens that any allows.
+// It needs nothing of the kernel before it, so it runs beside that one. Only the end of the last pass read `masks`.
+extern "C" __global__ void __launch_bounds__(THREADS, 8)
+mask(const Posted* posted, const Guide* guide, unsigned* masks) {
+    let_next_start();
+    const unsigned token = blockIdx.x * THREADS + threadIdx.x, words = gridDim.x * THREADS / 32;
+    const int2 of_lane = __ldcg(reinterpret_cast<const int2*>(guide->draft.place) + token % WIDTH);
+    const Walker grammar(posted->options.grammar);
+    if (const unsigned scored = __ldcg(&guide->draft.scored)) {
+        const uint2 spelling = grammar.spelling(token);
+        Place last{DEAD_END, 0};
+        unsigned word = 0, any = 0;
+#pragma unroll 1
+        for (unsigned rows = scored; rows; rows &= rows - 1) {
+            const unsigned row = __ffs(rows) - 1;
+            const Place place{__shfl_sync(~0u, of_lane.x, row), unsigned(__shfl_sync(~0u, of_lane.y, row))};
+            // Within a string the place seldom changes.
+            if (place.state != last.state || place.count != last.count) word = __ballot_sync(~0u, grammar.allows(place, spelling));
+            if (token % 32 == 0) masks[row * words + token / 32] = word;
+            last = place, any |= word;
+        }
+        if (token % 32 == 0) masks[WIDTH * words + token / 32] = any;
+    }
+    if (blockIdx.x == 0) wait_for_previous();  // this kernel's end must imply the last one's
+}
+
+// A row's allowed logits. Those of other tokens may never have been computed.
+struct Row {
+    const float* logits;
+    const unsigned* mask;
+    unsigned vocabulary;
+    Noise noise;
+
+    __device__ unsigned quads() const { return (vocabulary + 3) / 4; }
+    __device__ unsigned allowed(unsigned quad) const { return four_bits(__ldcg(mask + quad / 8), quad, vocabulary); }
+    __device__ float4 four(unsigned quad) const { return __ldcg(reinterpret_cast<const float4*>(logits) + quad); }
+
+    __device__ Key my_best() const {
+        Best mine;
+#pragma unroll 1
+        for (unsigned quad = blockIdx.x * THREADS + threadIdx.x; quad < quads(); quad += gridDim.x * THREADS) {
+            const float4 v = four(quad);
+            const unsigned bits = allowed(quad);
+            mine.offer(noise.temperature && bits ? noise.on_four(v, quad) : v, quad, bits);
+        }
+        return mine.key();
+    }
+
+    __device__ int drawn(Key best, const Options& options) const {
+        if (!noise.temperature || (!options.top_k && options.top_p >= 1)) return token_of(best);
+        __syncthreads();
+        const auto load = [&](unsigned quad) { return Four::of(four(quad), quad, allowed(quad)); };
+        return truncated_draw<4>(token_of(best), options.top_k, options.top_p, noise, quads(), load, [&](unsigned t) { return __ldcg(logits + t); });
+    }
+};
+
+// All blocks choose a token for each scored row. The last to finish keeps those up to the first that was not the guess.
+// A token's noise depends only on its place in the reply, so guesses change no draw.
+// `told` is for the host: the positions in the cache, and the passes so far. `loop` is a WHILE node's handle, or 0.
+extern "C" __global__ void __launch_bounds__(THREADS, 2)
+choose(Pass* next, Posted* posted, Guide* guide, const float* logits, unsigned vocabulary, const unsigned* masks, unsigned words,
+       volatile unsigned* outbox, const volatile unsigned* cancel, volatile unsigned* told, unsigned long long loop) {
+    __shared__ Draft draft;
+    __shared__ Key best[WIDTH];
+    let_next_start();
+    const Pass pass = next->read();
+    const bool leads = blockIdx.x == 0 && threadIdx.x == 0;
+    if (!pass.count) {  // as when the grammar forces the whole reply
+        if (loop && leads) cudaGraphSetConditional(loop, 0);
+        return wait_for_previous();
+    }
+    const bool cancelled = leads && *cancel;  // the bus is slow, so ask during the head
+    if (threadIdx.x < sizeof(Draft) / 4) reinterpret_cast<unsigned*>(&draft)[threadIdx.x] = __ldcg(reinterpret_cast<const unsigned*>(&guide->draft) + threadIdx.x);
+    if (threadIdx.x < WIDTH) best[threadIdx.x] = 0;
+    __syncthreads();
+    const Options options = posted->options;
+    const Walker grammar(options.grammar);
+    Writer writer(grammar, *posted, outbox, draft.settled, draft.settled_place);
+    const unsigned first_step = pass.position + 1 - posted->request.prompt_length;
+    const auto row_at = [&](unsigned row) {
+        return Row{logits + row * ((vocabulary + 15) / 16 * 16), masks + row * words, vocabulary, {options.temperature, options.seed, 0, first_step + row, 0}};
+    };
+    wait_for_previous();
+
+#pragma unroll 1
+    for (unsigned rows = draft.scored; rows; rows &= rows - 1)
+        if (const Key key = warp_best(row_at(__ffs(rows) - 1).my_best()); threadIdx.x % 32 == 0 && key > NOTHING) atomicMax(&best[__ffs(rows) - 1], key);
+    __syncthreads();
+    if (threadIdx.x < WIDTH && best[threadIdx.x]) atomicMax(&guide->best[threadIdx.x], best[threadIdx.x]);
+    if (cancelled) guide->cancelled = 1;
+    if (threadIdx.x < 32) __threadfence();
+    __syncwarp();
+    if (!__syncthreads_or(threadIdx.x == 0 && atomicInc(&guide->tickets, gridDim.x - 1) == gridDim.x - 1)) return;
+
+    __threadfence();
+    if (threadIdx.x < WIDTH) best[threadIdx.x] = atomicExch(&guide->best[threadIdx.x], 0);
+    const bool stops = __syncthreads_or(threadIdx.x == 32 && atomicExch(&guide->cancelled, 0));
+    unsigned cached = pass.position + pass.count;
+#pragma unroll 1
+    for (unsigned row = pass.scored; row < pass.count && writer.status == RUNNING; ++row) {
+        const int token = draft.scored >> row & 1 ? row_at(row).drawn(best[row], options) : grammar.forced(writer.place).token;
+        const bool guessed = row + 1 < pass.count && token == draft.token[row + 1];
+        cached = token < 0 ? 0 : pass.position + row + 1;  // what overflowed is not reused
+        if (token < 0) writer.stop(STUCK);
+        else writer.settle(token, guessed ? draft.place[row + 1] : grammar.after(writer.place, grammar.spelling(token)));
+        if (!guessed) break;
+    }
+    if (stops && writer.status == RUNNING) writer.stop(CANCELLED);
+    writer.plan(cached, *next, guide->draft);
+    if (threadIdx.x) return;
+    told[0] = cached, told[1] = atomicAdd(&guide->passes, 1) + 1;
+    if (loop && writer.status != RUNNING) cudaGraphSetConditional(loop, 0);
+}
+
+// The host reads this.
+__device__ unsigned needs[] = {sizeof(Guide)};

@@ -1,0 +1,56 @@
+"""From tools' schemas to one automaton for a whole reply."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from labkit.decode.grammar.automaton import Automaton
+from labkit.decode.grammar.nodes import Builder, Nodes, union
+from labkit.decode.grammar.styles import Style
+from labkit.decode.inputs.quoting import shown
+from labkit.decode.schema.reading import Reading, TooLarge
+from labkit.decode.schema.terms import Object, anything, spelled
+from labkit.errors import UsageError
+
+MAX_TOOL_STATES, MAX_STATES = 100_000, 1_000_000
+_OF_A_TOOL, _OF_A_LIST = f"{MAX_TOOL_STATES:,} states a tool", f"{MAX_STATES:,} states in all"
+
+
+def compile_tools(
+    schemas: Mapping[str, Sequence[Any]], style: Style, depth: int, leading_space: bool
+) -> tuple[Automaton, dict[str, tuple[str, ...]]]:
+    """And each keyword that is not enforced, with its tools. A tool with no schema takes any object."""
+    builder = Builder()
+    automaton, any_object = Automaton(builder), Object((), anything(depth))
+    after_call, next_call = style.after_call(builder)
+    automaton.put_off(after_call)
+    after_arguments, key = builder.literal(b"}", after_call), b", " + spelled(style.arguments) + b": "
+    starts, unenforced, with_key = dict[bytes, Nodes](), dict[str, dict[str, None]](), dict[Nodes, Nodes]()
+    for name, variants in schemas.items():
+        room = MAX_STATES - max(len(automaton.states), len(builder.classes))
+        most, limit = min((MAX_TOOL_STATES, _OF_A_TOOL), (room, _OF_A_LIST))
+        builder.allow(most, limit)
+        try:
+            readings = [Reading(schema, depth) for schema in variants]
+            terms = [reading.arguments() for reading in readings] or [any_object]
+            arguments = union(*(builder.value(term, after_arguments) for term in terms))
+            automaton.add(arguments, most, limit)
+            if arguments not in with_key:
+                with_key[arguments] = builder.literal(key, arguments)
+        except (UsageError, RecursionError) as error:
+            cause = TooLarge("nesting") if isinstance(error, RecursionError) else error
+            raise UsageError(f"The tool {shown(name)}: {cause}") from None
+        starts[spelled(name)] = with_key[arguments]
+        for keyword in (keyword for reading in readings for keyword in reading.unenforced):
+            unenforced.setdefault(keyword, {})[name] = None
+
+    builder.allow(MAX_STATES - len(builder.classes), _OF_A_LIST)
+    try:
+        call = next_call[0] = builder.literal(b'{"name": ', builder.one_of(starts))
+        start = style.before_call(builder, call)
+        start = union(start, builder.literal(b" " * leading_space, start))
+        automaton.finish(start, MAX_STATES - len(automaton.states), _OF_A_LIST)
+    except TooLarge:
+        raise UsageError(
+            f"The names of these {len(starts):,} tools are past the limit of {_OF_A_LIST}."
+        ) from None
+    return automaton, {keyword: tuple(unenforced[keyword]) for keyword in sorted(unenforced)}

@@ -1,0 +1,1 @@
+"""From a JSON Schema to the terms that a grammar is built from."""

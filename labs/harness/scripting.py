@@ -1,0 +1,192 @@
+"""A decoder that is scripted to a call, and the checks on one that is not."""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from harness.calls import CONTEXT, MOST_TOKENS, Call, Suite
+from harness.own_calls import FREE_TEXT, TEXT
+from labkit.decode import Decoder
+from labkit.decode.chain.chain import Chain
+from labkit.decode.chain.plan import WIDTH
+from labkit.decode.mailbox import STATUS_SHIFT, Request, Run
+from labkit.decode.sampler.reference import unpack
+from labkit.decode.sampler.settings import Sampling
+from labkit.gpu import Gpu, Launch, Source, cu
+from labkit.gpu.graphs import launch_with, set_attribute
+from labkit.measure import Timer, expect_equal, held_timer
+
+_CAP = 2 * MOST_TOKENS
+
+
+class Scripted:
+    """`engine(chain, follow_script)` makes the loop."""
+
+    def __init__(
+        self, gpu: Gpu, suite: Suite, source: Source, engine: Callable[[Chain, Launch], Run]
+    ) -> None:
+        self.gpu, self.kernels, self._script = gpu, gpu.load(source), gpu.zeros(_CAP, np.uint32)
+
+        def build(chain: Chain) -> Run:
+            reading = chain.next_pass, chain.posted, self._script, _CAP, chain.logits, chain.logits.shape[1]
+            self.chain, self.follow = chain, self.kernels["follow_script"].bind(1, WIDTH, *reading)
+            set_attribute(
+                self.follow.kernel.function, "PREFERRED_SHARED_MEMORY_CARVEOUT", 100
+            )  # as the chain's
+            return engine(chain, self.follow)
+
+        self._decoder = Decoder(gpu, suite.model, engine=build, context=CONTEXT)
+
+    def load(self, call: Call) -> None:
+        """Leaves its script and its grammar on the card, and its prompt in the cache."""
+        self._script.set(np.pad(np.array(call.script, np.uint32), (0, _CAP - len(call.script)), "edge"))
+        self._call, self._prompt = call, np.array(call.prompt)
+        self.sample()
+
+    def sample(self, skip: bool = True, draft: bool = True, allowed_rows: bool = True) -> dict[str, float]:
+        call, self.chain.allowed_rows = self._call, allowed_rows
+        expected = call.script if skip else call.tokens  # no arm spends a pass on the end token
+        cap = _CAP if skip else len(expected)
+        start = time.perf_counter_ns()
+        reply = self._decoder.generate(self._prompt, cap, grammar=call.grammar, skip=skip, draft=draft)  # type: ignore[arg-type]
+        elapsed = time.perf_counter_ns() - start
+        expect_equal(reply.tokens, expected, f"The call {call.case.id}")
+        return {"us": elapsed / 1000, "passes": int(self.chain.told.host[1])}
+
+    def replayed(self, launches: list[Launch]) -> Run:
+        gpu, hopper = self.gpu, int(self.gpu.device.arch) >= 90
+        graph = gpu.capture(lambda: list(map(partial(launch_with, programmatic=hopper), launches)))
+        return partial(cu.cuGraphLaunch, gpu.instantiate(graph), gpu.stream)
+
+
+_PROSE = FREE_TEXT.call["arguments"]["text"]
+#: The schema and the value of a call's one argument, and any text before the call.
+STATES: dict[str, tuple[dict[str, Any], Any, str]] = {
+    "a number": ({"type": "integer"}, 7**150, ""),
+    "a string": (TEXT, _PROSE, ""),
+    "a string with a length limit": (TEXT | {"maxLength": 10_000}, _PROSE, ""),
+    "text before a call": ({"type": "integer"}, 7, _PROSE),
+}
+
+
+def in_one_state(suite: Suite, state: str) -> Call:
+    """A reply that stays long in that state. The question holds it too, so that drafts of it are right."""
+    schema, value, before = STATES[state]
+    tool = {"name": "f", "parameters": {"type": "object", "properties": {"x": schema}, "required": ["x"]}}
+    case = replace(FREE_TEXT, tools=[tool], call={"name": "f", "arguments": {"x": value}})
+    return suite.prepared(replace(case, messages=[{"role": "user", "content": before or case.text}]), before)
+
+
+class Passes:
+    """Four passes from the middle of a call, under its grammar and with none, at the same positions."""
+
+    def __init__(self, rig: Scripted, call: Call, width: int) -> None:
+        rig.load(call)
+        self._rig, self._call, self._width, chain = rig, call, width, rig.chain
+        self._words = rig.gpu.array(call.grammar.words())
+        *guided, choose = chain.guided.one_pass()
+        self._guided = rig.replayed([*guided, rig.follow, choose])
+        *plain, choose = chain.one_pass()
+        self._plain = rig.replayed([*plain, rig.follow, choose])
+        widths = call.passes(draft=width > 1)
+        self._before = next(n for n in range(2, len(widths)) if widths[n : n + 4] == [width] * 4)
+        self._start_guided()
+        self._position = int(chain.next_pass.get()[0])
+
+    def guided(self, gpu: Gpu) -> Timer:
+        return self._timer(gpu, self._guided, self._start_guided)
+
+    def plain(self, gpu: Gpu) -> Timer:
+        return self._timer(gpu, self._plain, self._start_plain)
+
+    def _timer(self, gpu: Gpu, replay: Run, start: Run) -> Timer:
+        return held_timer(gpu, lambda: [replay() for _ in range(4)], per=4, before=start, after=self._check)
+
+    def _start_guided(self) -> None:
+        prompt, chain = np.array(self._call.prompt), self._rig.chain
+        chain.post(
+            Request(
+                prompt,
+                _CAP,
+                len(prompt) - 1,
+                (),
+                0,
+                0,
+                Sampling(),
+                self._words.pointer,
+                True,
+                self._width > 1,
+            )
+        )
+        chain.guided.begin()
+        for _ in range(self._before):
+            self._guided()
+
+    def _start_plain(self) -> None:
+        """Sixteen tokens a pass are read as a prompt, with logits for each."""
+        text = np.array(
+            [*self._call.prompt, *self._call.script][
+                : self._position + (1 if self._width == 1 else 4 * WIDTH)
+            ]
+        )
+        self._start_guided()  # which fills the cache
+        self._rig.gpu.sync()
+        self._rig.chain.post(Request(text, _CAP, self._position, (), 0, 0, Sampling()))
+        self._rig.chain.begin()
+
+    def _check(self) -> None:
+        chain = self._rig.chain
+        written = chain.outbox.host[: np.count_nonzero(chain.outbox.host[:_CAP])] % 2**STATUS_SHIFT - 1
+        expect_equal(written, self._call.script[: len(written)], "The reply so far")
+        expect_equal(chain.told.host[0], self._position + 4 * self._width, "The tokens that four passes read")
+
+
+def unscripted(gpu: Gpu, suite: Suite, calls: list[Call], cap: int = 32) -> list[dict[str, object]]:
+    """The weights choose. Each token must be the best that the CPU's grammar allows, whatever was drafted."""
+    decoder, chain, rows = (
+        Decoder(gpu, suite.model, context=CONTEXT),
+        Chain(gpu, suite.model, CONTEXT),
+        list[Any](),
+    )
+    for call in calls:
+        ask = partial(decoder.generate, call.prompt, cap, grammar=call.grammar)
+        reply = ask(skip=False, draft=False).tokens
+        allowed = [call.grammar.allowed(reply[:n]) for n in range(len(reply))]
+        logits = decoder.logits([*call.prompt, *reply[:-1]], len(call.prompt) - 1)
+        expect_equal(
+            reply, [ids[row[ids].argmax()] for ids, row in zip(allowed, logits, strict=True)], "The choices"
+        )
+        expect_equal(ask(skip=False).tokens, reply, "The reply with drafts")
+        expect_equal(ask().tokens, ask(draft=False).tokens, "The reply with drafts and forced tokens")
+        words = gpu.array(call.grammar.words())
+        chain.post(
+            Request(
+                np.array(call.prompt),
+                cap,
+                len(call.prompt) - 1,
+                (),
+                0,
+                0,
+                Sampling(),
+                words.pointer,
+                False,
+                False,
+            )
+        )
+        chain.guided.begin()
+        launches = chain.guided.one_pass()
+        for step in range(1 - -(-chain.unread // WIDTH), len(reply)):
+            row = int(chain.next_pass.get()[2])
+            for launch in launches:
+                launch()
+            if step >= 0:
+                on_card = np.flatnonzero(
+                    unpack(chain.guided.masks[row].get()[None], suite.model.config.vocabulary)
+                )
+                expect_equal(on_card, allowed[step], "The card's mask")
+        rows.append({"call": call.case.id, "masks": len(reply), "text": call.grammar.text(reply)})
+    return rows

@@ -1,0 +1,210 @@
+"""The decoder under a grammar, against a loop on the host over its own logits and the CPU's grammar."""
+
+import json
+
+import numpy as np
+import pytest
+from jsonschema import validate
+
+from labkit.decode import Checkpoint, Decoder, Trie, load_grammar
+from labkit.decode.chain.chain import chained
+from labkit.decode.decoder.choice import OnChain
+from labkit.decode.grammar.passes import passes
+from labkit.decode.grammar.tokenizer import Tokenizer
+from labkit.decode.mailbox import STATUS_SHIFT
+from labkit.decode.sampler.reference import gumbel, truncated, unpack
+from labkit.errors import UsageError
+from labkit.measure.contracts.guarded import GuardedGpu
+from tests.decode.chain.test_chain_on_card import edited_kernels
+from tests.decode.grammar.toys import TOOLS, record, tool
+from tests.decode.llama_models import ids, small
+from tests.decode.on_host import on_host
+
+MODEL = small("llama 3", vocabulary=1500, layers=1)
+DRAWS = [{}, {"temperature": 0.9, "seed": 3}, {"temperature": 1.5, "seed": 4, "top_k": 20, "top_p": 0.9}]
+
+
+@pytest.fixture(scope="module")
+def grammar(toy_tokenizer):
+    return load_grammar(TOOLS, toy_tokenizer)
+
+
+def expected_reply(decoder, grammar, prompt, skip, cap=300, temperature=0, seed=0, top_k=None, top_p=1):
+    reply = []
+    while len(reply) < cap and not set(reply[-1:]) & set(grammar.end_tokens):
+        if skip and (forced := grammar.forced(reply)):
+            reply.append(forced[0])
+            continue
+        row = decoder.logits([*prompt, *reply], len(prompt) + len(reply) - 1)[0].astype(float)
+        row[~np.isin(np.arange(len(row)), grammar.allowed(reply))] = -np.inf
+        if temperature:
+            kept = truncated(row, temperature, top_k, top_p) > 0
+            row = np.where(kept, row + temperature * gumbel(seed, 1, len(reply), len(row))[0], -np.inf)
+        reply.append(int(row.argmax()))
+    return tuple(reply)
+
+
+def check_calls(grammar, reply):
+    assert reply.reason == "end"
+    for call in grammar.parse(reply.tokens):
+        validate(call["arguments"], next(t["parameters"] for t in TOOLS if t["name"] == call["name"]))
+
+
+def watched(chains):
+    return OnChain(lambda chain: chains.append(chain) or chained(chain))
+
+
+@pytest.mark.unsanitized
+@pytest.mark.parametrize("draw", DRAWS, ids=["greedy", "temperature", "top-k and top-p"])
+@pytest.mark.parametrize("skip", [True, False])
+def test_replies_are_the_references_whatever_is_drafted(gpu, grammar, skip, draw):
+    decoder, plain, saved = Decoder(gpu, MODEL, engine=watched(chains := [])), Decoder(gpu, MODEL), 0
+    for seed in range(8):
+        prompt = ids(MODEL, 1 + 7 * seed, seed)
+        for _ in range(2):  # the second prompt holds a call to copy from
+            expected, counts = expected_reply(plain, grammar, prompt, skip, **draw), []
+            decoder.generate(prompt, 1)
+            for draft in (False, True):
+                reply = decoder.generate(prompt, 300, grammar=grammar, skip=skip, draft=draft, **draw)
+                assert reply.tokens == expected
+                check_calls(grammar, reply)
+                counts.append(int(chains[0].told.host[1]))
+                assert counts[-1] == len(passes(grammar, prompt, expected, skip=skip, draft=draft))
+            saved, prompt = saved + counts[0] - counts[1], [*expected[:-1], *prompt]
+    assert saved > 0
+
+
+def masks_match(gpu, grammar, prompt, cap, **options):
+    """Steps through a request, and compares the mask of each row that chose a token."""
+    seen = []
+
+    def engine(chain):
+        def run():
+            chain.guided.begin()
+            while not (chain.outbox.host >> STATUS_SHIFT).any():
+                position, count, first, _ = chain.next_pass.get().tolist()
+                chain.guided.masks.fill_bytes(0)
+                for launch in chain.guided.one_pass():
+                    launch()
+                masks = unpack(chain.guided.masks.get(), MODEL.config.vocabulary)
+                assert first >= count or np.array_equal(masks[16], masks[:16].any(0))
+                rows = range(first, int(chain.told.host[0]) - position)
+                seen.extend(
+                    (position + row + 1 - len(prompt), masks[row]) for row in rows if masks[row].any()
+                )
+
+        return run
+
+    reply = Decoder(gpu, MODEL, engine=engine, **options).generate(
+        prompt, cap, grammar=grammar, temperature=2, seed=1
+    )
+    assert seen
+    return all(np.array_equal(np.flatnonzero(mask), grammar.allowed(reply.tokens[:at])) for at, mask in seen)
+
+
+@pytest.mark.long_kernel
+@pytest.mark.parametrize("style", ["json", "qwen"])
+def test_the_cards_masks_are_the_cpus_and_nothing_else_is_written(gpu, bands, toy_tokenizer, style):
+    grammar = load_grammar(TOOLS[:2], toy_tokenizer, style)
+    with GuardedGpu(gpu, 0xFF) as guarded:
+        assert masks_match(guarded, grammar, ids(MODEL, 20), 40)
+        assert not guarded.trampled()
+
+
+@pytest.mark.unsanitized
+def test_that_check_catches_a_wrong_mask(gpu, grammar, tmp_path):
+    kernels = edited_kernels(
+        tmp_path,
+        "guiding.cu",
+        "= grammar.spelling(token);",
+        "= grammar.spelling(token % 7 ? token : NO_TOKEN);",
+    )
+    assert not masks_match(gpu, grammar, ids(MODEL, 20), 8, kernels=kernels)
+
+
+def test_a_request_short_enough_for_racecheck(gpu, grammar):
+    decoder, prompt = Decoder(gpu, MODEL, engine=on_host), [*grammar.forced(), 90, 91]
+    cap = len(grammar.forced()) + 2
+    reply = decoder.generate(prompt, cap, grammar=grammar, **DRAWS[2])
+    assert reply.tokens == expected_reply(decoder, grammar, prompt, True, cap, **DRAWS[2])
+
+
+@pytest.mark.device_loop
+def test_every_cap_cuts_the_same_reply_and_says_so(gpu, grammar):
+    prompt = ids(MODEL, 18)
+    whole = Decoder(gpu, MODEL).generate(prompt, 300, grammar=grammar).tokens
+    decoder = Decoder(gpu, MODEL, context=len(prompt) + len(whole))
+    for cap in range(1, len(whole) + 1):
+        stream = decoder.stream(prompt, cap, grammar=grammar)
+        assert tuple(stream) == whole[:cap]
+        assert stream.wait().reason == ("end" if cap == len(whole) else "cap")
+    with pytest.raises(UsageError, match="cut short"):
+        grammar.parse(whole[:-2])
+
+
+@pytest.mark.unsanitized
+def test_lists_tries_and_plain_requests_take_turns_in_two_graphs(gpu, grammar, toy_tokenizer, monkeypatch):
+    decoder, fresh, prompt = Decoder(gpu, MODEL), Decoder(gpu, MODEL), ids(MODEL, 40)
+    forced_whole, trie = load_grammar([tool(record())], "bytes"), Trie.build([[5, 6]], [0], 1500)
+    requests = [
+        {"grammar": grammar},
+        {},
+        {"grammar": forced_whole},
+        {"trie": trie},
+        {"grammar": load_grammar(TOOLS[1:3], toy_tokenizer)},
+    ]
+    for each in (decoder, fresh):
+        each.generate(prompt, 9, grammar=grammar)
+    monkeypatch.setattr(type(gpu), "instantiate", lambda *_: pytest.fail("a graph was rebuilt"))
+    for request in requests * 2:
+        fresh.forget()
+        reply = decoder.generate(prompt, 50, **request)
+        assert reply == fresh.generate(prompt, 50, **request)
+        prompt = [*prompt, *reply.tokens, 7]  # which reuses the cache, rejected guesses and all
+    assert reply.reused > 40
+    assert json.loads(forced_whole.text(decoder.generate([1], 50, grammar=forced_whole).tokens)) == {
+        "name": "f",
+        "arguments": {},
+    }
+
+
+@pytest.mark.unsanitized
+def test_a_cancel_and_a_dead_end(gpu, toy_tokenizer):
+    endless = load_grammar([tool(record(["x"], x={"type": "string", "minLength": 10**6}))], toy_tokenizer)
+    decoder = Decoder(gpu, small("llama 3", vocabulary=1500, layers=1, positions=16384))
+    stream = decoder.stream([1, 2], 16000, grammar=endless, draft=False)
+    next(iter(stream))
+    decoder.cancel()
+    reply = stream.wait()
+    assert reply.reason == "cancelled" and len(endless.allowed(reply.tokens)) > 0
+    (table := MODEL.weights["embed_tokens.weight"].copy())[1499] = np.nan
+    spoilt = Decoder(gpu, Checkpoint("", MODEL.config, MODEL.weights | {"embed_tokens.weight": table}))
+    reply = spoilt.generate([1499], 50, grammar=endless)
+    assert (reply.reason, reply.tokens) == ("dead end", endless.forced())
+
+
+@pytest.mark.unsanitized
+def test_what_does_not_go_with_a_grammar_is_refused(gpu, grammar):
+    decoder = Decoder(gpu, small())
+    for options, message in [
+        ({"grammar": grammar}, "the model's own tokenizer"),
+        ({"grammar": "tools.json"}, "what load_grammar returns"),
+        ({"grammar": grammar, "trie": Trie.build([[5]], [0], 9)}, "not both"),
+        ({"grammar": load_grammar(TOOLS), "end_tokens": [1]}, "its own end tokens"),
+    ]:
+        with pytest.raises(UsageError, match=message):
+            decoder.generate([1], 5, **options)
+
+
+@pytest.mark.unsanitized
+@pytest.mark.parametrize("style", ["json", "smollm2"])
+def test_the_real_pythia_writes_valid_calls(gpu, pythia, style):
+    grammar, decoder = load_grammar(TOOLS, pythia.folder, style), Decoder(gpu, pythia)
+    plain = Decoder(gpu, pythia, engine="chain")
+    example = '{"name": "get_weather", "arguments": {"city": "New York", "days": 3}}\n'
+    for prompt in Tokenizer(pythia.folder).encode([example * 2, "Tag it as urgent:\n", "Move left.\n"]):
+        for draw in DRAWS[:2]:
+            reply = decoder.generate(prompt, 400, grammar=grammar, **draw)
+            assert reply.tokens == expected_reply(plain, grammar, prompt, True, 400, **draw)
+            if style == "json" or reply.reason != "cap":  # it may go on calling
+                check_calls(grammar, reply)
