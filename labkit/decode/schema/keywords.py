@@ -50,6 +50,8 @@ def normal(schema: Any, unenforced: set[str]) -> Schema:
         kept["type"] = set().union(*(kind or TYPES for kind in kinds))
         if given.get("nullable") is True:
             kept["type"].add("null")
+        if kept["type"] == TYPES:
+            del kept["type"]
     return kept
 
 

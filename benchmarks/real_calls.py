@@ -1,0 +1,68 @@
+"""A real model's own greedy calls, on the CPU: the passes that they need, and what skipping changes."""
+
+import argparse
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import torch
+from transformers import AutoModelForCausalLM
+
+from labkit.decode import Grammar, load_grammar
+from labkit.decode.grammar.passes import passes
+from labkit.decode.verify.padding import SMOLLM2
+from labkit.decode.verify.suites import Case, read_suite
+
+CAP = 128
+
+
+@torch.no_grad()
+def greedy(model: Any, grammar: Grammar, prompt: list[int], skip: bool) -> list[int]:
+    reply, read, cache = list[int](), 0, None
+    while len(reply) < CAP and len(allowed := grammar.allowed(reply)):
+        if skip and (forced := grammar.forced(reply)):
+            reply += forced
+            continue
+        out = model(torch.tensor([[*prompt, *reply][read:]]), past_key_values=cache, logits_to_keep=1)
+        read, cache = len(prompt) + len(reply), out.past_key_values
+        reply.append(int(allowed[out.logits[0, -1].numpy()[allowed].argmax()]))
+    return reply
+
+
+def counts_of(model: Any, name: str, case: Case) -> dict[str, int]:
+    grammar = load_grammar(case.tools, name)
+    prompt = grammar.prompt(case.messages)
+    own = greedy(model, grammar, prompt, skip=False)
+    forced = [(sure[0], token) for n, token in enumerate(own) if (sure := grammar.forced(own[:n]))]
+    recut = sum(ours != its for ours, its in forced)
+    skipped = greedy(model, grammar, prompt, skip=True) if recut else own
+    counts = {"questions": 1, "forced tokens": len(forced), "that the model cuts differently": recut}
+    counts |= {
+        "replies with such a token": recut > 0,
+        "whose text then differs": grammar.text(own) != grammar.text(skipped),
+    }
+    if skipped[-1] not in grammar.end_tokens:
+        return counts | {"calls cut by the cap": 1}
+    return counts | {
+        "finished calls": 1,
+        "with the right tool": grammar.parse(skipped)[0]["name"] == case.call["name"],
+        "their tokens": len(skipped) - 1,
+        "passes with forced tokens": len(passes(grammar, prompt, skipped, draft=False)),
+        "passes with drafts too": len(passes(grammar, prompt, skipped)),
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("questions", type=Path, help="a file in BFCL's format")
+    parser.add_argument("--model", default=SMOLLM2)
+    parser.add_argument("--every", type=int, default=1, metavar="N", help="take every Nth question")
+    args, counts = parser.parse_args(), Counter[str]()
+    model = AutoModelForCausalLM.from_pretrained(args.model, dtype="float32")
+    for case in read_suite(args.questions)[:: args.every]:
+        counts.update(counts_of(model, args.model, case))
+    print("\n".join(f"{what}: {count:,}" for what, count in counts.items()))
+
+
+if __name__ == "__main__":
+    main()

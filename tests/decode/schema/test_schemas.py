@@ -1,0 +1,261 @@
+"""What a schema's grammar accepts, against jsonschema and Python's own parser."""
+
+import itertools
+import json
+import random
+import time
+
+import pytest
+from jsonschema import Draft202012Validator
+
+from labkit.decode import load_grammar
+from labkit.errors import UsageError
+from tests.decode.grammar.toys import TOOLS, random_reply, record, tool
+from tests.decode.schema.made_up import SCALARS, some_parameters, some_value
+
+TEXT, WHOLE = {"type": "string"}, {"type": "integer"}
+NODE = {"$defs": {"node": record(["v"], v=WHOLE, next={"$ref": "#/$defs/node"})}}
+
+
+def of_value(schema, **options):
+    return load_grammar([tool(record(["x"], x=schema) | NODE)], **options)
+
+
+def takes_text(grammar, text):
+    return grammar.accepts(b'{"name": "f", "arguments": {"x": ' + text + b"}}")
+
+
+def takes(grammar, value):
+    return takes_text(grammar, json.dumps(value, ensure_ascii=False).encode())
+
+
+def valid(schema, value):
+    return Draft202012Validator(schema).is_valid(value)
+
+
+def test_random_schemas_accept_and_write_only_valid_values():
+    rng, written, accepted, refused = random.Random(0), 0, 0, 0
+    for _ in range(120):
+        schema, values = some_parameters(rng), [*SCALARS, *(some_value(rng) for _ in range(30))]
+        try:
+            grammar = load_grammar([tool(schema)], depth=2)
+        except UsageError as error:
+            assert "no object satisfies" in str(error) and not any(valid(schema, {"x": x}) for x in values)
+            continue
+        if grammar.warnings:
+            continue
+        for x in values:
+            right, ours = valid(schema, {"x": x}), takes(grammar, x)
+            # Keys have an order, and a constant has one spelling.
+            assert ours == right or (right and (isinstance(x, dict | list) or x == 1)), (schema, x)
+            accepted, refused = accepted + ours, refused + (not ours)
+        for reply in filter(None, (random_reply(grammar, rng, most=120) for _ in range(2))):
+            assert valid(schema, json.loads(bytes(reply).decode())["arguments"]), (schema, bytes(reply))
+            written += 1
+    assert written > 100 and min(accepted, refused) > 500
+
+
+def test_random_walks_over_real_tokens_validate_and_their_mutants_are_judged_alike(toy_tokenizer):
+    grammar, by_bytes, rng = load_grammar(TOOLS, toy_tokenizer), load_grammar(TOOLS), random.Random(1)
+    schemas, verdicts = {each["name"]: each["parameters"] for each in TOOLS}, set()
+
+    def is_right(text):
+        try:
+            call = json.loads(text.decode())
+            return list(call) == ["name", "arguments"] and valid(schemas[call["name"]], call["arguments"])
+        except (ValueError, KeyError):
+            return False
+
+    for _ in range(60):
+        text = grammar.text(random_reply(grammar, rng, hurry=0.1)).encode()
+        assert is_right(text) and by_bytes.accepts(text)
+        for _ in range(40):
+            at = rng.randrange(len(text) // 2, len(text))
+            mutant = (
+                text[:at]
+                + bytes(rng.choices(b'a9-"\\,}] \xc3\n', k=rng.randint(0, 2)))
+                + text[at + rng.randint(0, 1) :]
+            )
+            verdicts.add((by_bytes.accepts(mutant), is_right(mutant)))
+    assert (True, False) not in verdicts and {(True, True), (False, False)} <= verdicts
+
+
+@pytest.mark.parametrize("kind", ["integer", "number"])
+@pytest.mark.parametrize(
+    "bounds",
+    [
+        {"minimum": 1, "maximum": 100},
+        {"minimum": -19.5, "exclusiveMaximum": 0.15},
+        {"exclusiveMinimum": 0},
+        {"maximum": -1.01},
+        {"exclusiveMinimum": -1, "maximum": 0},
+        {"minimum": 9, "maximum": 10.1},
+    ],
+    ids=str,
+)
+def test_every_short_number_is_judged_as_jsonschema_does(kind, bounds):
+    schema = {"type": kind, **bounds}
+    grammar, check = of_value(schema), Draft202012Validator(schema).is_valid
+    for text in ("".join(chars) for n in range(1, 6) for chars in itertools.product("-019.", repeat=n)):
+        try:
+            right = check(value := json.loads(text)) and (kind == "number" or "." not in text)
+        except ValueError:
+            value, right = None, False
+        ours = takes_text(grammar, text.encode())
+        assert ours == right or (right and value == 0 and text[0] == "-"), text
+
+
+@pytest.mark.parametrize(
+    ("bounds", "inside", "outside"),
+    [
+        ({"exclusiveMaximum": 1}, "0.9999999999999999", "0.99999999999999999"),  # which is parsed as 1.0
+        ({"minimum": 1e23}, "99999999999999991611392", "99999999999999991611391"),
+        ({"minimum": 2**53 + 1}, "9007199254740994.0", "9007199254740993.0"),
+        ({"maximum": 1.7976931348623157e308}, "9" * 308, "9" * 309),
+    ],
+    ids=["below 1", "a large float", "a large integer", "the largest float"],
+)
+def test_a_bound_holds_after_parsing(bounds, inside, outside):
+    grammar = of_value({"type": "number", **bounds})
+    assert takes_text(grammar, inside.encode()) and valid(bounds, json.loads(inside))
+    assert not takes_text(grammar, outside.encode()) and not valid(bounds, json.loads(outside))
+
+
+def test_strings_are_utf8_with_jsons_escapes_and_are_counted_in_characters():
+    pieces = [
+        b"a",
+        b"\x7f",
+        b"\n",
+        b'"',
+        b"\\",
+        b"\\n",
+        b"\\u00e9",
+        b"\\u12",
+        b"\\ud83d",
+        b"\\ude00",
+        "é".encode(),
+        "😀".encode(),
+    ]
+    pieces += [b"\xc3", b"\xa9", b"\xc0\x80", b"\xed\xa0\x80", b"\xf4\x90\x80\x80", b"\xe0\x9f\x80"]
+    ranges = [{"minLength": 3}, {"minLength": 1, "maxLength": 1}]
+    free, counted = of_value(TEXT), of_value({"anyOf": [TEXT | each for each in ranges]})
+    for parts in (parts for n in range(4) for parts in itertools.product(pieces, repeat=n)):
+        text = b'"' + b"".join(parts) + b'"'
+        try:
+            length = len(json.loads(text.decode()).encode().decode())
+        except ValueError:
+            length = None
+        assert (takes_text(free, text), takes_text(counted, text)) == (
+            length is not None,
+            length not in (None, 0, 2),
+        ), text
+
+
+@pytest.mark.parametrize(
+    ("schema", "good", "bad"),
+    [
+        ({"type": "dict"}, [{}, {"k": [1, {"j": None}]}], [[], 1]),
+        ({"type": "tuple", "items": {"type": "float"}}, [[1.5, 2]], [["a"]]),
+        ({"type": "any"}, [1, "a", [[[[1]]]]], [[[[[[1]]]]]]),
+        ({"type": "STRING", "nullable": True, "maxLength": "2"}, [None, "ab"], ["abc", 1]),
+        ({"type": "integer", "minimum": 1, "exclusiveMinimum": True, "enum": None}, [2], [1]),
+        (
+            {"type": "array", "items": [WHOLE, TEXT], "additionalItems": False},
+            [[], [1, "a"]],
+            [[1, "a", 2], ["a"]],
+        ),
+        (TEXT | {"minLength": 70_000, "maxLength": 70_001}, ["é" * 70_000], ["é" * 69_999, "a" * 70_002]),
+        (
+            {"type": "array", "items": WHOLE, "minItems": 2, "maxItems": 300},
+            [[1, 2], [0] * 300],
+            [[1], [0] * 301],
+        ),
+        (
+            record(["b"], a=WHOLE, b=WHOLE, c=WHOLE),
+            [{"b": 1}, {"a": 1, "b": 1, "c": 1}],
+            [{"a": 1}, {"b": 1, "a": 1}, {"b": 1, "d": 1}],
+        ),
+        (
+            record(a=WHOLE) | {"additionalProperties": TEXT},
+            [{"a": 1, "ab": "x", "": "y"}],
+            [{"a": "x"}, {"b": 1}],
+        ),
+        (
+            {"$ref": "#/$defs/node"},
+            [{"v": 1, "next": {"v": 2, "next": {"v": 3, "next": {"v": 4}}}}],
+            [{"v": 1, "next": {}}],
+        ),
+        (
+            {"oneOf": [record(["a"], a={"const": 1}), record(["a"], a={"const": 2}), TEXT]},
+            [{"a": 2}, "x"],
+            [{"a": 3}],
+        ),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_keywords_and_dialects(schema, good, bad):
+    grammar = of_value(schema)
+    assert all(takes(grammar, x) for x in good) and not any(takes(grammar, x) for x in bad)
+    assert not grammar.warnings
+
+
+def test_a_further_key_cannot_repeat_a_listed_one_by_an_escape():
+    grammar = of_value(record(a=WHOLE) | {"additionalProperties": TEXT})
+    assert takes_text(grammar, b'{"b\\u0061": "x"}') and not takes_text(grammar, b'{"a": 1, "\\u0061": "x"}')
+
+
+def test_depth_bounds_recursion():
+    chain = {"v": 1, "next": {"v": 2, "next": {"v": 3}}}
+    assert [takes(of_value({"$ref": "#/$defs/node"}, depth=depth), chain) for depth in (2, 3)] == [
+        False,
+        True,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("schema", "keyword"),
+    [
+        (TEXT | {"pattern": "^a"}, "pattern"),
+        (TEXT | {"format": "date"}, "format"),
+        ({"type": "array", "items": WHOLE | {"multipleOf": 2}}, "multipleOf"),
+        ({"oneOf": [WHOLE, {"minimum": 2}]}, "oneOf"),
+        ({"oneOf": [{"const": 1}, {"const": 1.0}]}, "oneOf"),
+        ({"$ref": "other.json#/a"}, "$ref"),
+        ({"type": "HashMap"}, "type"),
+    ],
+    ids=str,
+)
+def test_what_is_not_enforced_is_named_with_its_tool(schema, keyword):
+    grammar = of_value(schema)
+    assert grammar.unenforced == {keyword: ("f",)}
+    assert grammar.warnings[0].startswith(f"{keyword} is not enforced in 'f'")
+
+
+def doubling(levels):
+    steps = {f"d{n}": {"anyOf": [record(a={"$ref": f"#/$defs/d{n + 1}"})] * 2} for n in range(levels)}
+    return record(x={"$ref": "#/$defs/d0"}) | {"$defs": steps | {f"d{levels}": WHOLE}}
+
+
+@pytest.mark.parametrize(
+    ("schema", "cause"),
+    [
+        (record(["x"], x=WHOLE | {"minimum": 1.2, "maximum": 1.8}), "no object satisfies"),
+        (record(["x"], x={"$ref": "#"}), "no object satisfies"),
+        (record(["x"], x=TEXT | {"enum": [1]}), "no object satisfies"),
+        (TEXT, "no object satisfies"),
+        (record(x={"$ref": "#/$defs/gone"}), "points to nothing"),
+        (record(x="string"), "a schema is an object"),
+        (record(x={"maxLength": -1}), "maxLength is a count"),
+        (record(x={"minimum": float("nan")}), "minimum is a number"),
+        (record(x={"enum": "abc"}), "enum cannot be"),
+        (record(x={"type": "array", "items": WHOLE, "maxItems": 2**31}), "100,000 states a tool"),
+        (record(**{f"k{n}": True for n in range(5000)}), "100,000 states a tool"),
+        (doubling(40), "200,000 schemas"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_schema_that_cannot_be_used_names_its_tool_quickly(schema, cause):
+    start = time.process_time()
+    with pytest.raises(UsageError, match=f"The tool 'broken': .*{cause}"):
+        load_grammar([*TOOLS, tool(schema, "broken")])
+    assert time.process_time() - start < 30  # written out, some of these would take years
