@@ -60,9 +60,8 @@ def main() -> int:
     parser.add_argument("--repeats", type=int, default=5, help="the median counts")
     args, missed = parser.parse_args(), False
     tools, cores = read_definitions(args.tools, ()).functions, len(os.sched_getaffinity(0))
-    print(
-        f"Python {platform.python_version()} on {cores} {platform.machine()} cores; {versions('llguidance', 'xgrammar')}\n"
-    )
+    host = f"Python {platform.python_version()} on {cores} {platform.machine()} cores"
+    print(f"{host}; {versions('llguidance', 'xgrammar')}\n")
     print("| Tools | Compiler | Seconds | MiB |\n|--:|---|--:|--:|")
     with tempfile.TemporaryDirectory() as temporary:
         folder = padded_tokenizer(SMOLLM2, args.vocabulary, Path(temporary))

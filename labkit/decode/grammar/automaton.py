@@ -13,15 +13,8 @@ class Place(NamedTuple):
     counted: int = 0  # characters of a string whose length matters
 
 
-class State(NamedTuple):
-    """As a node of `Builder`, with one state for each class of bytes."""
-
-    classes: bytes
-    targets: tuple[int, ...]
-    limit: int = 0
-    at_limit: int = 0
-
-
+#: Its classes of bytes, the next state for each, its limit, and the state at that limit: as in `Builder`.
+State = tuple[bytes, tuple[int, ...], int, int]
 START = Place(0)
 
 
@@ -29,19 +22,19 @@ class Automaton:
     """The subset construction, a part at a time, so that an error can name the tool that is too large."""
 
     def __init__(self, builder: Builder) -> None:
-        self.states: list[State] = [State(bytes(256), ())]
+        self.states: list[State] = [(bytes(256), (), 0, 0)]
         self._builder, self._numbers = builder, dict[Nodes, int]({(): FINISHED})
         self._waiting: list[Nodes] = []
 
     def walk(self, place: Place, text: bytes) -> Place:
         (state, count), states = place, self.states
         for byte in text:
-            if state < 0 or not (kind := states[state].classes[byte]):
+            if state < 0 or not (kind := states[state][0][byte]):
                 return Place(DEAD_END)
-            if (state := states[state].targets[kind - 1]) < 0 or not (limit := states[state].limit):
+            if (state := states[state][1][kind - 1]) < 0 or not (limit := states[state][2]):
                 count = 0
             elif limit != WITHIN and (count := count + 1) == limit:
-                state = states[state].at_limit
+                state = states[state][3]
         return Place(state, count) if text else Place(DEAD_END)
 
     def put_off(self, nodes: Nodes) -> None:
@@ -75,7 +68,7 @@ class Automaton:
     def _state(self, nodes: Nodes) -> State:
         builder = self._builder
         if len(nodes) == 1 and (node := nodes[0]) not in builder.limits:  # as most are
-            return State(builder.classes[node], tuple(map(self._number, builder.targets[node])))
+            return builder.classes[node], tuple(map(self._number, builder.targets[node])), 0, 0
         alike: dict[bytes, list[list[Nodes]]] = {}
         for node in nodes:
             alike.setdefault(builder.classes[node], []).append(builder.targets[node])
@@ -85,11 +78,11 @@ class Automaton:
         numbers = tuple(map(self._number, targets))
         # The strings of one state all began at the same quote, so they can share one count.
         if not (limits := {node: builder.limits[node] for node in nodes if node in builder.limits}):
-            return State(classes, numbers)
+            return classes, numbers, 0, 0
         if (limit := min(limits.values())[0]) == WITHIN:
-            return State(classes, numbers, WITHIN)
+            return classes, numbers, WITHIN, 0
         then = union(*(limits[n][1] if n in limits and limits[n][0] == limit else (n,) for n in nodes))
-        return State(classes, numbers, limit, self._number(then))
+        return classes, numbers, limit, self._number(then)
 
 
 @lru_cache(maxsize=4096)

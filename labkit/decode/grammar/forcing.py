@@ -43,7 +43,8 @@ def forced_tokens(automaton: Automaton, vocabulary: Vocabulary) -> dict[int, For
 
 
 def _only_byte(state: State) -> bytes:
-    return _only_in(state.classes) if len(state.targets) == 1 and not state.limit else b""
+    classes, targets, limit, _ = state
+    return _only_in(classes) if len(targets) == 1 and not limit else b""
 
 
 @lru_cache(maxsize=1024)
@@ -57,7 +58,7 @@ def _runs(automaton: Automaton, vocabulary: Vocabulary, only: list[bytes]) -> di
         if state in runs or byte in (b"", END):
             continue
         path = [state]
-        while (following := automaton.states[path[-1]].targets[0]) not in runs and only[following] not in (
+        while (following := automaton.states[path[-1]][1][0]) not in runs and only[following] not in (
             b"",
             END,
         ):
@@ -67,7 +68,7 @@ def _runs(automaton: Automaton, vocabulary: Vocabulary, only: list[bytes]) -> di
             text = only[earlier] + text
             if not end or len(text) > _LOOKAHEAD:
                 text, end, open = text[:_LOOKAHEAD], None, 0
-            elif _goes_on(automaton, vocabulary, text, end):
+            elif vocabulary.following(text) and _goes_on(automaton, vocabulary, text, end):
                 open = len(text)
             runs[earlier] = text, end, open
     return runs
@@ -77,7 +78,7 @@ def _goes_on(automaton: Automaton, vocabulary: Vocabulary, text: bytes, end: Pla
     """Whether a token begins with `text`, and has more that is allowed at `end`."""
     waiting = [(text, end)]
     for text, place in waiting:
-        classes = automaton.states[place.state].classes
+        classes = automaton.states[place.state][0]
         for byte, is_token in vocabulary.following(text):
             if classes[byte]:
                 if is_token:

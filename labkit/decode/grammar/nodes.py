@@ -4,7 +4,7 @@ Every method takes the nodes that come after what it builds, and returns the nod
 """
 
 from collections.abc import Iterable, Mapping
-from functools import cache
+from functools import lru_cache
 from itertools import groupby
 
 from labkit.decode.grammar import lexemes
@@ -20,9 +20,15 @@ WITHIN = 2**32 - 1
 MAX_STRING = 2**31
 
 
-@cache
+@lru_cache(maxsize=4096)
 def classes_of(choices: bytes) -> bytes:
-    return bytes(choices.find(byte) + 1 for byte in range(256))
+    classes = bytearray(256)
+    for kind, byte in enumerate(choices, 1):
+        classes[byte] = kind
+    return bytes(classes)
+
+
+_ONE_BYTE = [classes_of(bytes([byte])) for byte in range(256)]
 
 
 def union(*sets: Nodes) -> Nodes:
@@ -38,23 +44,31 @@ class Builder:
         self.classes: list[bytes] = []
         self.targets: list[list[Nodes]] = []
         self.limits: dict[int, tuple[int, Nodes]] = {}
-        self._built: dict[tuple[Term, Nodes], Nodes] = {}
+        self._built: dict[tuple[Term | bytes, Nodes], Nodes] = {}
         self._room, self._limit = 2**63, ""
 
     def allow(self, nodes: int, limit: str) -> None:
         self._room, self._limit = len(self.classes) + nodes, limit
 
-    def node(self, classes: bytes, targets: list[Nodes]) -> Nodes:
-        if len(self.classes) >= self._room:
+    def _check_room(self, nodes: int) -> None:
+        if len(self.classes) + nodes > self._room:
             raise TooLarge(self._limit)
+
+    def node(self, classes: bytes, targets: list[Nodes]) -> Nodes:
+        self._check_room(1)
         self.classes.append(classes)
         self.targets.append(targets)
         return (len(self.classes) - 1,)
 
     def literal(self, text: bytes, after: Nodes) -> Nodes:
-        for at in reversed(range(len(text))):
-            after = self.node(classes_of(text[at : at + 1]), [after])
-        return after
+        """Made once, like a value, so that tools which end alike share their last nodes."""
+        if text and (text, after) not in self._built:
+            self._check_room(len(text))
+            first = self.node(_ONE_BYTE[text[-1]], [after])[0]
+            self.classes += map(_ONE_BYTE.__getitem__, text[-2::-1])
+            self.targets += [[(node,)] for node in range(first, first + len(text) - 1)]
+            self._built[text, after] = (first + len(text) - 1,)
+        return self._built[text, after] if text else after
 
     def one_of(self, texts: Mapping[bytes, Nodes]) -> Nodes:
         """As a trie, so that thousands of names cost no more than their bytes."""
@@ -84,7 +98,7 @@ class Builder:
 
     def several(self, after: Nodes, separator: bytes) -> tuple[Nodes, list[Nodes]]:
         """What follows one of a list's members, and the slot to put the start of a member in."""
-        last = self.literal(separator[-1:], ())
+        last = self.node(classes_of(separator[-1:]), [()])
         return union(after, self.literal(separator[:-1], last)), self.targets[last[0]]
 
     def value(self, term: Term, after: Nodes) -> Nodes:

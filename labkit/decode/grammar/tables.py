@@ -16,7 +16,7 @@ _NO_TOKEN, _LOOPS, _SHUT = 2**32 - 1, 1, 2
 
 class Tables:
     def __init__(self, automaton: Automaton, forced: Mapping[int, Forced], vocabulary: Vocabulary) -> None:
-        maps, rows, edges = dict[bytes, tuple[int, set[int]]](), [], list[int]()
+        maps, rows, edges = dict[bytes, tuple[int, set[int]]](), list[int](), list[int]()
         for number, (classes, targets, limit, at_limit) in enumerate(automaton.states):
             if classes not in maps:
                 kinds = set(PLAIN_ASCII.translate(classes))
@@ -25,12 +25,14 @@ class Tables:
             offset, kinds = maps[classes]
             # Only the inside of a string or of free text takes all of these back to itself.
             loops = bool(kinds) and all(targets[kind - 1] == number for kind in kinds)
-            rows.append((offset + _LOOPS * loops, len(edges), limit, at_limit))
+            rows += offset + _LOOPS * loops, len(edges), limit, at_limit
             edges += targets
-        self.states, self.edges = np.array(rows, np.uint32), np.array(edges, np.int32)
+        self.states, self.edges = np.array(rows, np.uint32).reshape(-1, 4), np.array(edges, np.int32)
         self.classes = np.frombuffer(b"".join(maps), np.uint8)
-        self.forced = np.full((len(rows), 4), _NO_TOKEN, np.uint32)
-        records = np.array([(token, *after, sure) for token, after, sure in forced.values()], np.int64)
+        self.forced = np.full_like(self.states, _NO_TOKEN)
+        records = np.array(
+            [word for token, after, sure in forced.values() for word in (token, *after, sure)], np.int64
+        )
         self.forced[list(forced)] = records.reshape(-1, 4).astype(np.uint32)
         self.spellings, self.text = vocabulary.packed
 
