@@ -16,7 +16,6 @@ from labkit.decode.verify.suites import Case, read_suite
 CAP = 128
 
 
-@torch.no_grad()
 def greedy(model: Any, grammar: Grammar, prompt: list[int], skip: bool) -> list[int]:
     reply, read, cache = list[int](), 0, None
     while len(reply) < CAP and len(allowed := grammar.allowed(reply)):
@@ -58,6 +57,7 @@ def main() -> None:
     parser.add_argument("--model", default=SMOLLM2)
     parser.add_argument("--every", type=int, default=1, metavar="N", help="take every Nth question")
     args, counts = parser.parse_args(), Counter[str]()
+    torch.set_grad_enabled(False)
     model = AutoModelForCausalLM.from_pretrained(args.model, dtype="float32")
     for case in read_suite(args.questions)[:: args.every]:
         counts.update(counts_of(model, args.model, case))

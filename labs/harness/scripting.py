@@ -69,6 +69,7 @@ STATES: dict[str, tuple[dict[str, Any], Any, str]] = {
     "a number": ({"type": "integer"}, 7**150, ""),
     "a string": (TEXT, _PROSE, ""),
     "a string with a length limit": (TEXT | {"maxLength": 10_000}, _PROSE, ""),
+    "a string that may be a constant": ({"anyOf": [TEXT, {"const": _PROSE}]}, _PROSE, ""),
     "text before a call": ({"type": "integer"}, 7, _PROSE),
 }
 

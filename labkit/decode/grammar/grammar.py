@@ -3,7 +3,7 @@
 import json
 import operator
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -35,14 +35,14 @@ class Grammar:
         self.vocabulary = len(vocabulary.spellings)
         self._tools, self._tokens = tools, vocabulary
         space = bool(tokenizer and tokenizer.adds_space)
-        self._automaton, self.unenforced = compile_tools(tools.schemas, STYLES[style], depth, space)
+        self._automaton, self.unenforced, warnings = compile_tools(tools.schemas, STYLES[style], depth, space)
         self._forced = forced_tokens(self._automaton, vocabulary)
         self._tables = Tables(self._automaton, self._forced, vocabulary)
         self.states = len(self._automaton.states)
         self.warnings = (
             *tools.warnings,
             *dict.fromkeys(tokenizer.warnings if tokenizer else ()),
-            *self._not_enforced(),
+            *warnings,
         )
 
     def accepts(self, token_ids: Iterable[int]) -> bool:
@@ -111,20 +111,6 @@ class Grammar:
         for token in _checked(token_ids):
             place = self._after(place, token)
         return place
-
-    def _not_enforced(self) -> Iterator[str]:
-        for keyword, names in self.unenforced.items():
-            listed = ", ".join(map(shown, names[:3])) + (f" and {len(names) - 3:,} more" if names[3:] else "")
-            yield f"{keyword} is not enforced in {listed}{_WHY.get(keyword, '')}."
-
-
-_WHY = {
-    "oneOf": ": a value may satisfy more than one branch",
-    "$ref": ": only references that begin with #/ are followed",
-    "$id": ": references are read from the schema's root",
-    "type": ": its name is unknown, so any value is allowed",
-    "required": ": it is true or false there, where it should list names",
-}
 
 
 def _checked(token_ids: Iterable[int]) -> list[int]:

@@ -11,7 +11,7 @@ from labkit.decode.grammar.forcing import Forced
 from labkit.decode.grammar.nodes import WITHIN
 from labkit.decode.grammar.vocabulary import PLAIN_ASCII, Vocabulary
 
-_NO_TOKEN, _LOOPS, _SHUT = 2**32 - 1, 1, 2
+_NO_TOKEN, _LOOPS, _SHUT, _OPEN = 2**32 - 1, 1, 2, 4
 
 
 class Tables:
@@ -20,8 +20,8 @@ class Tables:
         for number, (classes, targets, limit, at_limit) in enumerate(automaton.states):
             if classes not in maps:
                 kinds = set(PLAIN_ASCII.translate(classes))
-                shut = kinds == {0} and not any(classes[0x80:])
-                maps[classes] = 256 * len(maps) + _SHUT * shut, set() if 0 in kinds else kinds
+                flags = _SHUT * (kinds == {0} and not any(classes[0x80:])) + _OPEN * (0 not in kinds)
+                maps[classes] = 256 * len(maps) + flags, set() if 0 in kinds else kinds
             offset, kinds = maps[classes]
             # Only the inside of a string or of free text takes all of these back to itself.
             loops = bool(kinds) and all(targets[kind - 1] == number for kind in kinds)

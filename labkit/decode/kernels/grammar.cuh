@@ -23,8 +23,9 @@ struct Grammar {
 
 class Walker {
     static constexpr unsigned WITHIN = ~0u;  // in place of a limit: in the middle of a character
-    // Plain characters are those that mean nothing special in a string. Each leads back to a state that LOOPS, and none is allowed in one that is SHUT.
-    static constexpr unsigned LOOPS = 1, SHUT = 2, FLAGS = 255;
+    // Plain characters are those that mean nothing special in a string. A state that is OPEN allows them all, and
+    // one that is SHUT none. Each leads back to a state that LOOPS.
+    static constexpr unsigned LOOPS = 1, SHUT = 2, OPEN = 4, FLAGS = 255;
     const Grammar* base;
     Grammar g;
 
@@ -33,21 +34,16 @@ class Walker {
     // x: its map from bytes to classes, and its flags. y: its first edge. z: the count at which it gives way to the state w.
     __device__ uint4 state_at(int state) const { return at<uint4>(g.to_states, state); }
 
-    __device__ Place by_bytes(Place place, uint4 state, unsigned first, unsigned bytes) const {
-        unsigned idle = ~0u;  // a byte that changes nothing here. The longest tokens repeat one
-#pragma unroll 1
-        for (unsigned i = first; i < first + bytes; ++i) {
-            const unsigned byte = at<unsigned char>(g.to_text, i);
-            if (byte == idle) continue;
-            const unsigned kind = at<unsigned char>(g.to_classes, (state.x & ~FLAGS) + byte);
-            const int next = kind ? at<int>(g.to_edges, state.y + kind - 1) : DEAD_END;
-            if (next < 0) return {next, 0};
-            idle = next == place.state && !state.z ? byte : ~0u;
-            if (next != place.state) state = state_at(place.state = next);
-            if (!state.z) place.count = 0;
-            else if (state.z != WITHIN && ++place.count == state.z) state = state_at(place.state = state.w);
+    // Takes `left` plain characters in one go, where the flags settle where they lead.
+    __device__ bool leap(Place& place, uint4 state, unsigned left) const {
+        for (Place now = place; state.x & LOOPS; state = state_at(now.state)) {
+            if (!state.z) return place = {now.state, 0}, true;
+            if (left < state.z - now.count) return place = {now.state, now.count + left}, true;
+            left -= state.z - now.count, now = {int(state.w), state.z};
+            if (!left) return place = now, true;
         }
-        return place;
+        if (state.x & SHUT) place = {DEAD_END, 0};
+        return state.x & SHUT;
     }
 
 public:
@@ -58,22 +54,27 @@ public:
 
     __device__ Place after(Place place, uint2 spelling) const {
         if (unsigned(place.state) >= g.states || !spelling.y) return {DEAD_END, 0};
-        const uint4 start = state_at(place.state);
-        // Most tokens are plain, and need no walk. Otherwise a string's longest token would set the time of its whole mask.
-        if (unsigned left = spelling.y >> 16) {
-            uint4 state = start;
-            for (Place now = place; state.x & LOOPS; state = state_at(now.state)) {
-                if (!state.z) return {now.state, 0};
-                if (left < state.z - now.count) return {now.state, now.count + left};
-                left -= state.z - now.count, now = {int(state.w), state.z};
-                if (!left) return now;
-            }
-            if (state.x & SHUT) return {DEAD_END, 0};
+        uint4 state = state_at(place.state);
+        unsigned plain = spelling.y >> 16, idle = ~0u;  // idle: a byte that changes nothing here
+#pragma unroll 1
+        for (unsigned i = spelling.x; i < spelling.x + (spelling.y & 0xFFFF); ++i) {
+            // The longest walk sets the time of a whole mask. Long tokens are plain, or repeat one byte.
+            if (plain && leap(place, state, plain)) break;
+            const unsigned byte = at<unsigned char>(g.to_text, i);
+            if (byte == idle) continue;
+            const unsigned kind = at<unsigned char>(g.to_classes, (state.x & ~FLAGS) + byte);
+            const int next = kind ? at<int>(g.to_edges, state.y + kind - 1) : DEAD_END;
+            if (next < 0) return {next, 0};
+            idle = next == place.state && !state.z && !plain ? byte : ~0u;
+            plain -= plain && byte >> 6 != 2;  // unless it continues a character
+            if (next != place.state) state = state_at(place.state = next);
+            if (!state.z) place.count = 0;
+            else if (state.z != WITHIN && ++place.count == state.z) state = state_at(place.state = state.w);
         }
-        return by_bytes(place, start, spelling.x, spelling.y & 0xFFFF);
+        return place;
     }
 
-    __device__ bool allows_most(Place place) const { return state_at(place.state).x & LOOPS; }
+    __device__ bool allows_most(Place place) const { return state_at(place.state).x & OPEN; }
     __device__ bool allows(Place place, uint2 spelling) const { return after(place, spelling).state != DEAD_END; }
 
     __device__ Forced forced(Place place) const {

@@ -1,5 +1,6 @@
 """One schema's own keywords, checked, with the dialects of tool lists brought to one form."""
 
+import re
 import sys
 from typing import Any
 
@@ -26,6 +27,8 @@ _NOT_ENFORCED = {
 }
 _ENFORCED = {*_COUNTS, *_BOUNDS, *_KINDS, "const"}
 KEYWORDS = _ENFORCED | _NOT_ENFORCED
+# As Gemini's Python library writes them.
+_SPELLED = {re.sub("(?=[A-Z])", "_", key).lower(): key for key in KEYWORDS}
 
 
 def normal(schema: Any, unenforced: set[str]) -> Schema:
@@ -35,7 +38,11 @@ def normal(schema: Any, unenforced: set[str]) -> Schema:
     if not isinstance(schema, dict):
         raise UsageError(f"a schema is an object, not {shown(schema)}.")
     # Exporters write null for a keyword that was not set.
-    given = {key: value for key, value in schema.items() if value is not None or key == "const"}
+    given: Schema = {
+        _SPELLED.get(key) or key: value
+        for key, value in schema.items()
+        if value is not None or key == "const"
+    }
     if given.get("uniqueItems") is False:
         del given["uniqueItems"]
     unenforced |= _NOT_ENFORCED & given.keys()

@@ -2,21 +2,22 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from itertools import combinations
+from itertools import combinations, pairwise
 from typing import Any
 from urllib.parse import unquote
 
 from labkit.decode.inputs.quoting import shown
 from labkit.decode.schema.keywords import Schema, normal
 from labkit.decode.schema.scalars import constant, counts, identity, kinds, scalars
-from labkit.decode.schema.terms import Array, Literal, Object, Term, anything, either, options_of
+from labkit.decode.schema.terms import Array, Literal, Object, Term, anything, either, options_of, size
 from labkit.errors import UsageError
 
 MAX_VISITS = 200_000
+_MOST_UNROLLED = 40_000  # states that one maxItems may cost
 _MOST_COMPARED = 32  # branches of a oneOf, which are compared in pairs
 _OBJECT, _ARRAY = {"type": {"object"}}, {"type": {"array"}}
 
-#: The targets of the references that led here.
+#: The targets of the references that led here, with a 0 for each step into an array or an object.
 Trail = tuple[int, ...]
 
 
@@ -30,7 +31,11 @@ class Reading:
 
     def __init__(self, root: Any, depth: int) -> None:
         self.unenforced: set[str] = set()
-        self._root, self._depth, self._visits = root, depth, 0
+        #: The keys whose own schema nothing satisfies.
+        self.impossible: dict[str, None] = {}
+        self._root, self._depth, self._visits, self._cuts = root, depth, 0, 0
+        # While branches are compared, a term must hold every valid value, and may hold more.
+        self._comparing = False
 
     def arguments(self) -> Term:
         try:
@@ -38,7 +43,9 @@ class Reading:
         except RecursionError:
             raise TooLarge("nesting") from None
         if not term:
-            raise UsageError(f"no object satisfies its schema, with recursion to a depth of {self._depth}.")
+            cause = f", with recursion to a depth of {self._depth}" if self._cuts else ""
+            cause += "".join(f"; no value suits {shown(key)}" for key in list(self.impossible)[:3])
+            raise UsageError(f"no object satisfies its schema{cause}.")
         return term
 
     def _term(
@@ -47,7 +54,12 @@ class Reading:
         targets: dict[int, None] = {}
         schemas = [*known, *(part for schema in raw for part in self._parts(schema, targets) if part)]
         self._visit(1 + len(schemas))
-        if not kinds(schemas) or any(trail.count(target) >= self._depth for target in targets):
+        if not kinds(schemas):
+            return None
+        if self._comparing and any(target in trail for target in targets):
+            return anything(self._depth)
+        if any(_recursions(trail, target) >= self._depth for target in targets):
+            self._cuts += 1
             return None
         trail += tuple(targets)
         for at, schema in enumerate(schemas):
@@ -97,18 +109,20 @@ class Reading:
     def _branches(
         self, raw: list[Any], only_one: bool, trail: Trail, known: list[Schema], top: bool
     ) -> "Term | None":
-        terms = [self._term([branch], trail, known, top) for branch in raw]
-        if only_one and not self._disjoint([*zip(raw, terms, strict=True)], trail, known):
-            self.unenforced.add("oneOf")
-        return either(terms)
+        if only_one and not self._comparing:
+            self._comparing = True
+            if not self._disjoint(raw, trail, known):
+                self.unenforced.add("oneOf")
+            self._comparing = False
+        return either(self._term([branch], trail, known, top) for branch in raw)
 
-    def _disjoint(self, branches: list[tuple[Any, "Term | None"]], trail: Trail, known: list[Schema]) -> bool:
-        options = [option for _, term in branches for option in options_of(term)]
+    def _disjoint(self, raw: list[Any], trail: Trail, known: list[Schema]) -> bool:
+        options = [option for branch in raw for option in options_of(self._term([branch], trail, known))]
         values = [identity(json.loads(option.spelling)) for option in options if isinstance(option, Literal)]
         if len(values) == len(options):
             return len(set(values)) == len(values)
-        pairs = combinations([raw for raw, term in branches if term], 2)
-        return len(branches) <= _MOST_COMPARED and not any(self._term(pair, trail, known) for pair in pairs)
+        pairs = combinations(raw, 2)
+        return len(raw) <= _MOST_COMPARED and not any(self._term(pair, trail, known) for pair in pairs)
 
     def _constants(self, schemas: list[Schema], trail: Trail) -> Iterator["Term | None"]:
         """An array or an object becomes a schema of its own, to be met together with the others."""
@@ -130,9 +144,8 @@ class Reading:
 
     def _array(self, schemas: list[Schema], trail: Trail) -> Array | None:
         def item(at: int) -> "Term | None":
-            return self._term(
-                [[*s.get("prefixItems", ())[at : at + 1], s.get("items", True)][0] for s in schemas], trail
-            )
+            raw = [[*s.get("prefixItems", ())[at : at + 1], s.get("items", True)][0] for s in schemas]
+            return self._term(raw, (*trail, 0))
 
         fewest, most = counts(schemas, "Items")
         first: list[Term] = []
@@ -141,12 +154,25 @@ class Reading:
             first.append(rest)
         if not rest:
             most = len(first) if most is None else min(most, len(first))
+        elif most is not None and fewest <= most and most * size(rest) > _MOST_UNROLLED:
+            most = None
+            self.unenforced.add("maxItems")
         return Array(tuple(first), rest, fewest, most) if most is None or fewest <= most else None
 
     def _object(self, schemas: list[Schema], trail: Trail, top: bool) -> Object | None:
         def value(key: str | None) -> "Term | None":
             raw = [s.get("properties", {}).get(key, s.get("additionalProperties", True)) for s in schemas]
-            return self._term(raw, trail)
+            cuts, term = self._cuts, self._term(raw, (*trail, 0))
+            # Branches often rule a key out on purpose, as does a schema of false.
+            if (
+                not term
+                and key is not None
+                and cuts == self._cuts
+                and False not in raw
+                and raw.count(True) == len(raw) - 1
+            ):
+                self.impossible[key] = None
+            return term
 
         required = dict.fromkeys(key for schema in schemas for key in schema.get("required", ()))
         named = dict.fromkeys(key for schema in schemas for key in schema.get("properties", ()))
@@ -158,3 +184,11 @@ class Reading:
         is_open = not closed or any("additionalProperties" in schema for schema in schemas)
         listed = tuple((key, term, key in required) for key, term in values.items() if term)
         return Object(listed, value(None) if is_open else None, frozenset(values))
+
+
+def _recursions(trail: Trail, target: int) -> int:
+    """How deep it is. Definitions that refer to each other share one depth, or each would have all of it."""
+    if target not in trail:
+        return 0
+    first = next(n for n, each in enumerate(trail) if each and (each == target or trail.count(each) > 1))
+    return max(trail.count(target), sum(bool(each and not then) for each, then in pairwise(trail[first:])))

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable
 from dataclasses import dataclass
 from decimal import Decimal
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, TypeAlias
 
 Term: TypeAlias = "Literal | Text | Number | Array | Object | Either"
@@ -69,3 +69,20 @@ def anything(depth: int) -> Term:
     scalars = Literal(b"null"), Literal(b"true"), Literal(b"false"), Number(whole=False), Text()
     containers = (Array((), anything(depth - 1)), Object((), anything(depth - 1))) if depth else ()
     return Either((*scalars, *containers))
+
+
+@lru_cache(maxsize=4096)
+def size(term: "Term | None") -> int:
+    """Roughly its states."""
+    match term:
+        case Array(first, rest, fewest, most):
+            return sum(map(size, first)) + (max(fewest, 1) if most is None else most) * (size(rest) + 2)
+        case Object(listed, other):
+            return sum(len(key) + 6 + size(inner) for key, inner, _ in listed) + (
+                size(other) + 24 if other else 2
+            )
+        case Either(options):
+            return sum(map(size, options))
+        case Literal(spelling):
+            return len(spelling)
+    return 20 if term else 0

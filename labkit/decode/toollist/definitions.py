@@ -73,8 +73,14 @@ def _schema_in(name: str, definition: Mapping[str, Any]) -> Any:
             raise UsageError(
                 f"The tool {shown(name)}: its schema is text that is not JSON: {shown(schema)}."
             ) from None
-    # Some lists put the arguments straight under "parameters", which as a schema says nothing.
-    return None if isinstance(schema, dict) and schema and not KEYWORDS & schema.keys() else schema
+    return None if isinstance(schema, dict) and _is_flat(schema) else schema
+
+
+def _is_flat(schema: dict[str, Any]) -> bool:
+    """Some lists put the arguments straight under "parameters", where one may be named like a keyword."""
+    if not schema or schema.keys() & {"properties", "additionalProperties"}:
+        return False
+    return not KEYWORDS & schema.keys() or all(isinstance(value, dict) for value in schema.values())
 
 
 def _spelled(ids: Sequence[int], spellings: Sequence[bytes]) -> str:

@@ -117,7 +117,7 @@ def test_that_check_catches_a_wrong_mask(gpu, grammar, tmp_path):
         tmp_path,
         "guiding.cu",
         "= grammar.spelling(token);",
-        "= grammar.spelling(token % 7 ? token : NO_TOKEN);",
+        "= grammar.spelling(token % 2 ? token : NO_TOKEN);",
     )
     assert not masks_match(gpu, grammar, ids(MODEL, 20), 8, kernels=kernels)
 

@@ -123,6 +123,11 @@ def test_a_list_of_names_takes_any_object_and_says_so(tmp_path, text):
     )
 
 
+def test_arguments_straight_under_parameters_are_no_schema():
+    flat = {"query": {"type": "str"}, "items": {"type": "list"}, "type": {"type": "str"}}
+    assert "no JSON Schema" in load_grammar([tool(flat)]).warnings[0]
+
+
 def test_names_are_text_and_two_schemas_of_one_are_both_kept():
     names = ['a"b\\', "me\u0301te\u0301o", "tools"]
     grammar = load_grammar(

@@ -156,6 +156,7 @@ def test_strings_are_utf8_with_jsons_escapes_and_are_counted_in_characters():
     [
         ({"type": "dict"}, [{}, {"k": [1, {"j": None}]}], [[], 1]),
         ({"type": "tuple", "items": {"type": "float"}}, [[1.5, 2]], [["a"]]),
+        ({"any_of": [{"type": "ARRAY", "max_items": 1}]}, [[1]], [[1, 2], 1]),
         ({"type": "any"}, [1, "a", [[[[1]]]]], [[[[[[1]]]]]]),
         ({"type": "STRING", "nullable": True, "maxLength": "2"}, [None, "ab"], ["abc", 1]),
         ({"type": "integer", "minimum": 1, "exclusiveMinimum": True, "enum": None}, [2], [1]),
@@ -221,6 +222,7 @@ def test_depth_bounds_recursion():
         ({"oneOf": [WHOLE, {"minimum": 2}]}, "oneOf"),
         ({"oneOf": [{"const": 1}, {"const": 1.0}]}, "oneOf"),
         ({"$ref": "other.json#/a"}, "$ref"),
+        ({"type": "array", "items": WHOLE, "maxItems": 2**31}, "maxItems"),
         ({"type": "HashMap"}, "type"),
     ],
     ids=str,
@@ -229,6 +231,39 @@ def test_what_is_not_enforced_is_named_with_its_tool(schema, keyword):
     grammar = of_value(schema)
     assert grammar.unenforced == {keyword: ("f",)}
     assert grammar.warnings[0].startswith(f"{keyword} is not enforced in 'f'")
+
+
+def test_a_branch_that_recursion_cuts_off_still_counts_against_one_of():
+    whole, again = {"$defs": {"whole": WHOLE}}, {"$ref": "#/$defs/whole"}
+    overlapping = record(x=again | {"oneOf": [{"minimum": 0}, again]}) | whole
+    assert load_grammar([tool(overlapping)], depth=1).unenforced == {"oneOf": ("f",)}
+    tree = {
+        "oneOf": [
+            WHOLE,
+            *(record(["op", "of"], op={"const": op}, of={"$ref": "#/properties/x"}) for op in "+-"),
+        ]
+    }
+    assert not load_grammar([tool(record(x=tree))]).warnings
+
+
+def test_definitions_that_refer_to_each_other_share_the_depth():
+    part = {"anyOf": [{"$ref": f"#/$defs/{name}"} for name in ("and", "or", "not", "is")]}
+    several = {"type": "array", "items": part}
+    kinds = {
+        "and": several,
+        "or": several,
+        "not": part,
+        "is": record(["field", "value"], field=TEXT, value=TEXT),
+    }
+    grammar = load_grammar(
+        [tool(record(x=part) | {"$defs": {key: record([key], **{key: kinds[key]}) for key in kinds}})]
+    )
+    assert takes(grammar, {"and": [{"or": [{"not": {"and": [{"is": {"field": "a", "value": "b"}}]}}]}]})
+
+
+def test_an_optional_key_that_can_never_be_written_is_named():
+    (warning,) = load_grammar([tool(record(page=WHOLE | {"enum": ["1"]}, never=False))]).warnings
+    assert "the schema of 'page' of 'f'," in warning
 
 
 def doubling(levels):
@@ -241,14 +276,14 @@ def doubling(levels):
     [
         (record(["x"], x=WHOLE | {"minimum": 1.2, "maximum": 1.8}), "no object satisfies"),
         (record(["x"], x={"$ref": "#"}), "no object satisfies"),
-        (record(["x"], x=TEXT | {"enum": [1]}), "no object satisfies"),
+        (record(["x"], x=TEXT | {"enum": [1]}), "no value suits 'x'"),
         (TEXT, "no object satisfies"),
         (record(x={"$ref": "#/$defs/gone"}), "points to nothing"),
         (record(x="string"), "a schema is an object"),
         (record(x={"maxLength": -1}), "maxLength is a count"),
         (record(x={"minimum": float("nan")}), "minimum is a number"),
         (record(x={"enum": "abc"}), "enum cannot be"),
-        (record(x={"type": "array", "items": WHOLE, "maxItems": 2**31}), "100,000 states a tool"),
+        (record(x={"type": "array", "items": WHOLE, "minItems": 2**31}), "100,000 states a tool"),
         (record(**{f"k{n}": True for n in range(5000)}), "100,000 states a tool"),
         (doubling(40), "200,000 schemas"),
     ],

@@ -22,7 +22,7 @@ begin(Posted* from_host, Posted* mine, Pass* first, Guide* guide, volatile unsig
 
 // A thread walks one token from the place of each scored row. Row WIDTH of `masks` gets the tokens that any allows.
 // It needs nothing of the kernel before it, so it runs beside that one. Only the end of the last pass read `masks`.
-extern "C" __global__ void __launch_bounds__(THREADS, 8)
+extern "C" __global__ void __launch_bounds__(THREADS, 6)
 mask(const Posted* posted, const Guide* guide, unsigned* masks) {
     let_next_start();
     const unsigned token = blockIdx.x * THREADS + threadIdx.x, words = gridDim.x * THREADS / 32;

@@ -1,0 +1,52 @@
+"""The parts of tool_call that need no card."""
+
+import os
+from dataclasses import replace
+
+import pandas as pd
+import pytest
+from jsonschema import validate
+
+from harness.calls import Means, Suite
+from harness.own_calls import FREE_TEXT, OWN_CALLS
+from harness.trips import busy_host
+from labkit.decode.verify.padding import SMOLLM2
+
+
+def test_our_own_calls_are_valid():
+    for case in (*OWN_CALLS, FREE_TEXT):
+        validate(
+            case.call["arguments"],
+            next(t["parameters"] for t in case.tools if t["name"] == case.call["name"]),
+        )
+
+
+def test_a_call_that_cannot_be_scripted_is_left_out_with_its_reason(monkeypatch):
+    first = OWN_CALLS[0]
+    wrong, long = (
+        replace(first, call=first.call | {"arguments": {"city": city}}) for city in (7, "a b " * 200)
+    )
+    monkeypatch.setattr("harness.calls.OWN_CALLS", [first, wrong, long, OWN_CALLS[1]])
+    suite = Suite("", SMOLLM2, 0)
+    assert list(suite.table()["left_out"]) == ["", "not in the grammar", "too long", ""]
+    assert suite.calls[0].grammar.vocabulary == 128_256
+
+
+def test_a_ratio_is_of_the_means_and_its_interval_keeps_each_call_paired():
+    rows = [
+        (call, arm, 30, scale * us)
+        for call, us in enumerate([1, 2, 9])
+        for arm, scale in (("a", 2), ("b", 1))
+    ]
+    means = Means(pd.DataFrame(rows, columns=["call", "arm", "tokens", "us"]))
+    ratio, time = means.ratio("a", "b"), means.time("b")
+    assert (ratio.value, ratio.low, ratio.high) == pytest.approx((2, 2, 2)) and ratio.measurable
+    assert (time.low, time.value, time.high) == (1, 4, 9)
+
+
+def test_a_busy_host_is_put_back_after_an_error():
+    before = os.sched_getaffinity(0)
+    with pytest.raises(KeyError), busy_host(1):
+        assert len(os.sched_getaffinity(0)) == 1
+        raise KeyError
+    assert os.sched_getaffinity(0) == before
