@@ -113,11 +113,9 @@ def test_the_cards_masks_are_the_cpus_and_nothing_else_is_written(gpu, bands, to
 
 @pytest.mark.unsanitized
 def test_that_check_catches_a_wrong_mask(gpu, grammar, tmp_path):
+    hidden, line = grammar.allowed(grammar.forced())[0], "= grammar.spelling(token);"
     kernels = edited_kernels(
-        tmp_path,
-        "guiding.cu",
-        "= grammar.spelling(token);",
-        "= grammar.spelling(token % 2 ? token : NO_TOKEN);",
+        tmp_path, "guiding.cu", line, line.replace("token", f"token == {hidden} ? NO_TOKEN : token")
     )
     assert not masks_match(gpu, grammar, ids(MODEL, 20), 8, kernels=kernels)
 
