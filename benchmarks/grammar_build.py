@@ -57,7 +57,7 @@ def main() -> int:
     parser.add_argument(
         "--vocabulary", type=int, default=152_000, help="SmolLM2's tokenizer is padded to this"
     )
-    parser.add_argument("--repeats", type=int, default=5, help="the median counts")
+    parser.add_argument("--repeats", type=int, default=9, help="the median counts")
     args, missed = parser.parse_args(), False
     tools, cores = read_definitions(args.tools, ()).functions, len(os.sched_getaffinity(0))
     host = f"Python {platform.python_version()} on {cores} {platform.machine()} cores"
@@ -80,8 +80,9 @@ def main() -> int:
             except RuntimeError as error:
                 print(f"| {len(listed):,} | llguidance | refused: {error} | |")
             if xgrammar:
+                start = time.perf_counter()  # once, since it is slow
                 mib = xgrammar.compiled(listed).memory_size_bytes / 2**20
-                theirs = seconds(partial(xgrammar.compiled, listed), args.repeats)
+                theirs = time.perf_counter() - start
                 print(f"| {len(listed):,} | XGrammar | {theirs:.2f} | {mib:.1f} |", flush=True)
     return int(missed)
 
