@@ -20,7 +20,7 @@ class Guided:
     def __init__(self, chain: "Chain", kernels: Path) -> None:
         gpu, self._chain = chain.gpu, chain
         self._kernels = gpu.load(Source.read(kernels / "guiding.cu"))
-        for name in ("mask", "choose"):
+        for name in ("make_masks", "choose"):
             set_attribute(self._kernels[name].function, "PREFERRED_SHARED_MEMORY_CARVEOUT", 100)
         self._blocks = -(-chain.plan.config.vocabulary // THREADS)
         #: A bit a token: what each scored row of the latest pass allowed, and then what any did.
@@ -32,7 +32,7 @@ class Guided:
     def one_pass(self, loop: Any = 0) -> list[Launch]:
         """With the handle of a WHILE node, the last kernel also ends that loop."""
         chain, masks = self._chain, self.masks
-        mask = self._kernels["mask"].bind(self._blocks, THREADS, chain.posted, self._guide, masks)
+        mask = self._kernels["make_masks"].bind(self._blocks, THREADS, chain.posted, self._guide, masks)
         reading = chain.logits, chain.plan.config.vocabulary, masks, masks.shape[1]
         telling = chain.outbox, chain.cancel, chain.told, loop
         choose = self._kernels["choose"].bind(

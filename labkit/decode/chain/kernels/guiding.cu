@@ -22,8 +22,9 @@ begin(Posted* from_host, Posted* mine, Pass* first, Guide* guide, volatile unsig
 
 // A thread walks one token from the place of each scored row. Row WIDTH of `masks` gets the tokens that any allows.
 // It needs nothing of the kernel before it, so it runs beside that one. Only the end of the last pass read `masks`.
+// Do not name it `mask`: that is a word of PTX, and it crashes CUDA 13.0's compiler for sm_80 to sm_89.
 extern "C" __global__ void __launch_bounds__(THREADS, 6)
-mask(const Posted* posted, const Guide* guide, unsigned* masks) {
+make_masks(const Posted* posted, const Guide* guide, unsigned* masks) {
     let_next_start();
     const unsigned token = blockIdx.x * THREADS + threadIdx.x, words = gridDim.x * THREADS / 32;
     const int2 of_lane = __ldcg(reinterpret_cast<const int2*>(guide->draft.place) + token % WIDTH);
