@@ -16,13 +16,12 @@ from labkit.decode.grammar.tokenizer import Tokenizer
 from labkit.decode.model.files import whole_in_cache
 from labkit.decode.verify.coherence import check_coherence
 from labkit.decode.verify.in_transformers import InTransformers
+from labkit.decode.verify.padding import SMOLLM2
 from labkit.decode.verify.prompts import real_prompts
 from labkit.decode.verify.tuned_step import TunedStep
 from labkit.errors import WrongResult
 from labkit.gpu import Gpu
 from labkit.measure import Timer
-
-SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 def on_real_text(gpu: Gpu, source: str, seed: int, bound: float) -> pd.DataFrame:

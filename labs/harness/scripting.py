@@ -16,7 +16,7 @@ from labkit.decode.chain.plan import WIDTH
 from labkit.decode.mailbox import STATUS_SHIFT, Request, Run
 from labkit.decode.sampler.reference import unpack
 from labkit.decode.sampler.settings import Sampling
-from labkit.gpu import Gpu, Launch, Source, cu
+from labkit.gpu import DeviceArray, Gpu, Launch, Source, cu
 from labkit.gpu.graphs import launch_with, set_attribute
 from labkit.measure import Timer, expect_equal, held_timer
 
@@ -82,6 +82,13 @@ def in_one_state(suite: Suite, state: str) -> Call:
     return suite.prepared(replace(case, messages=[{"role": "user", "content": before or case.text}]), before)
 
 
+def _begin_guided(chain: Chain, call: Call, words: DeviceArray, cap: int, *, skip: bool, draft: bool) -> None:
+    """For a caller that launches the passes itself. `words` is the call's grammar, on the card."""
+    prompt = np.array(call.prompt)
+    chain.post(Request(prompt, cap, len(prompt) - 1, (), 0, 0, Sampling(), words.pointer, skip, draft))
+    chain.guided.begin()
+
+
 class Passes:
     """Four passes from the middle of a call, under its grammar and with none, at the same positions."""
 
@@ -108,22 +115,7 @@ class Passes:
         return held_timer(gpu, lambda: [replay() for _ in range(4)], per=4, before=start, after=self._check)
 
     def _start_guided(self) -> None:
-        prompt, chain = np.array(self._call.prompt), self._rig.chain
-        chain.post(
-            Request(
-                prompt,
-                _CAP,
-                len(prompt) - 1,
-                (),
-                0,
-                0,
-                Sampling(),
-                self._words.pointer,
-                True,
-                self._width > 1,
-            )
-        )
-        chain.guided.begin()
+        _begin_guided(self._rig.chain, self._call, self._words, _CAP, skip=True, draft=self._width > 1)
         for _ in range(self._before):
             self._guided()
 
@@ -163,22 +155,7 @@ def unscripted(gpu: Gpu, suite: Suite, calls: list[Call], cap: int = 32) -> list
         )
         expect_equal(ask(skip=False).tokens, reply, "The reply with drafts")
         expect_equal(ask().tokens, ask(draft=False).tokens, "The reply with drafts and forced tokens")
-        words = gpu.array(call.grammar.words())
-        chain.post(
-            Request(
-                np.array(call.prompt),
-                cap,
-                len(call.prompt) - 1,
-                (),
-                0,
-                0,
-                Sampling(),
-                words.pointer,
-                False,
-                False,
-            )
-        )
-        chain.guided.begin()
+        _begin_guided(chain, call, gpu.array(call.grammar.words()), cap, skip=False, draft=False)
         launches = chain.guided.one_pass()
         for step in range(1 - -(-chain.unread // WIDTH), len(reply)):
             row = int(chain.next_pass.get()[2])

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from datetime import datetime
+from functools import lru_cache
 from typing import Any, NoReturn
 
 from labkit.decode.grammar.styles import Style
@@ -57,15 +58,20 @@ def _refuse(message: str) -> NoReturn:
     raise ValueError(message)
 
 
-def _rendered(template: str, variables: Mapping[str, Any]) -> str:
+@lru_cache(maxsize=4)
+def _compiled(template: str) -> Any:
     from jinja2.sandbox import ImmutableSandboxedEnvironment  # a template is a stranger's program
 
     jinja = ImmutableSandboxedEnvironment(
         trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
     )
     jinja.filters["tojson"] = _to_json
+    return jinja.from_string(template)
+
+
+def _rendered(template: str, variables: Mapping[str, Any]) -> str:
     try:
-        return jinja.from_string(template).render(
+        return _compiled(template).render(
             variables, raise_exception=_refuse, strftime_now=datetime.now().strftime
         )
     except Exception as error:  # whatever its expressions raise

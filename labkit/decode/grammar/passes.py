@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
+from labkit.decode.chain.plan import WIDTH
 from labkit.decode.grammar.automaton import START, Place
 from labkit.decode.grammar.grammar import Grammar
 from labkit.errors import UsageError
 
-WIDTH = 16
 #: The tokens that a draft copies after a match of 0, 1, 2 and 3 tokens.
 COPIED = (0, 3, 7, 15)
 
