@@ -14,7 +14,7 @@ import pandas as pd
 from harness.own_calls import FREE_TEXT, OWN_CALLS
 from labkit.decode import Checkpoint, Grammar, load_grammar
 from labkit.decode.grammar.passes import passes
-from labkit.decode.grammar.tokenizer import Tokenizer
+from labkit.decode.grammar.vocabulary import read_vocabulary
 from labkit.decode.model.seeded import SHAPES, seeded
 from labkit.decode.verify.padding import padded_tokenizer
 from labkit.decode.verify.peer_grammars import Llguidance
@@ -61,15 +61,13 @@ class Suite:
     def llguidance(self) -> Llguidance | None:
         return Llguidance(self.folder) if find_spec("llguidance") else None
 
-    @cached_property
-    def _tokenizer(self) -> Tokenizer:
-        return Tokenizer(self.folder)
-
     def prepared(self, case: Case, before: str = "") -> Call:
         """With some free text before it, the call is in Qwen's style."""
         grammar = load_grammar(case.tools, self.folder, "qwen" if before else "json")
         text = f"{before}\n<tool_call>\n{case.text}\n</tool_call>" if before else case.text
-        return Call(case, grammar, grammar.prompt(case.messages), next(self._tokenizer.encode([text])))
+        tokenizer = read_vocabulary(self.folder, (), ()).tokenizer
+        assert tokenizer
+        return Call(case, grammar, grammar.prompt(case.messages), next(tokenizer.encode([text])))
 
     @cached_property
     def free_text(self) -> Call:

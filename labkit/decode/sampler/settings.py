@@ -33,7 +33,10 @@ class Sampling:
 
 
 def _number(value: object) -> float:
-    return float(value) if isinstance(value, SupportsFloat) else nan
+    try:
+        return float(value) if isinstance(value, SupportsFloat) else nan
+    except OverflowError:
+        return nan
 
 
 def checked_seed(seed: int) -> int:

@@ -22,7 +22,15 @@ def test_the_probabilities_are_those_of_transformers(transformers, top_k, top_p)
 
 @pytest.mark.parametrize(
     "bad",
-    [{"temperature": -1}, {"temperature": "1"}, {"top_k": -1}, {"top_k": 2.5}, {"top_p": 0}, {"top_p": 90}],
+    [
+        {"temperature": -1},
+        {"temperature": 10**400},
+        {"temperature": "1"},
+        {"top_k": -1},
+        {"top_k": 2.5},
+        {"top_p": 0},
+        {"top_p": 90},
+    ],
 )
 def test_a_bad_setting_is_named(bad):
     with pytest.raises(UsageError, match=next(iter(bad))):

@@ -1,7 +1,7 @@
 // A request under a grammar, in place of steering.cu: the masks of a pass, and checking its guesses.
 #include "draft.cuh"
 #include "labkit/decode/kernels/edge.cuh"
-#include "labkit/decode/kernels/truncation.cuh"
+#include "row.cuh"
 
 extern "C" __device__ void cudaGraphSetConditional(unsigned long long handle, unsigned value);
 
@@ -47,35 +47,11 @@ make_masks(const Posted* posted, const Guide* guide, unsigned* masks) {
     if (blockIdx.x == 0) wait_for_previous();  // this kernel's end must imply the last one's
 }
 
-// A row's allowed logits. Those of other tokens may never have been computed.
-struct Row {
-    const float* logits;
-    const unsigned* mask;
-    unsigned vocabulary;
-    Noise noise;
-
-    __device__ unsigned quads() const { return (vocabulary + 3) / 4; }
-    __device__ unsigned allowed(unsigned quad) const { return four_bits(__ldcg(mask + quad / 8), quad, vocabulary); }
-    __device__ float4 four(unsigned quad) const { return __ldcg(reinterpret_cast<const float4*>(logits) + quad); }
-
-    __device__ Key my_best() const {
-        Best mine;
-#pragma unroll 1
-        for (unsigned quad = blockIdx.x * THREADS + threadIdx.x; quad < quads(); quad += gridDim.x * THREADS) {
-            const float4 v = four(quad);
-            const unsigned bits = allowed(quad);
-            mine.offer(noise.temperature && bits ? noise.on_four(v, quad) : v, quad, bits);
-        }
-        return mine.key();
-    }
-
-    __device__ int drawn(Key best, const Options& options) const {
-        if (!noise.temperature || (!options.top_k && options.top_p >= 1)) return token_of(best);
-        __syncthreads();
-        const auto load = [&](unsigned quad) { return Four::of(four(quad), quad, allowed(quad)); };
-        return truncated_draw<4>(token_of(best), options.top_k, options.top_p, noise, quads(), load, [&](unsigned t) { return __ldcg(logits + t); });
-    }
-};
+__device__ inline int drawn(const Row<true>& row, Key best, const Options& options) {
+    if (!row.truncated(options)) return token_of(best);
+    __syncthreads();
+    return row.truncate<4>(best, options);
+}
 
 // All blocks choose a token for each scored row. The last to finish keeps those up to the first that was not the guess.
 // A token's noise depends only on its place in the reply, so guesses change no draw.
@@ -101,7 +77,7 @@ choose(Pass* next, Posted* posted, Guide* guide, const float* logits, unsigned v
     Writer writer(grammar, *posted, outbox, draft.settled, draft.settled_place);
     const unsigned first_step = pass.position + 1 - posted->request.prompt_length;
     const auto row_at = [&](unsigned row) {
-        return Row{logits + row * ((vocabulary + 15) / 16 * 16), masks + row * words, vocabulary, {options.temperature, options.seed, 0, first_step + row, 0}};
+        return Row<true>{row_in(logits, row, vocabulary), masks + row * words, vocabulary, {options.temperature, options.seed, 0, first_step + row, 0}};
     };
     wait_for_previous();
 
@@ -121,7 +97,7 @@ choose(Pass* next, Posted* posted, Guide* guide, const float* logits, unsigned v
     unsigned cached = pass.position + pass.count;
 #pragma unroll 1
     for (unsigned row = pass.scored; row < pass.count && writer.status == RUNNING; ++row) {
-        const int token = draft.scored >> row & 1 ? row_at(row).drawn(best[row], options) : grammar.forced(writer.place).token;
+        const int token = draft.scored >> row & 1 ? drawn(row_at(row), best[row], options) : grammar.forced(writer.place).token;
         const bool guessed = row + 1 < pass.count && token == draft.token[row + 1];
         cached = token < 0 ? 0 : pass.position + row + 1;  // what overflowed is not reused
         if (token < 0) writer.stop(STUCK);

@@ -1,20 +1,12 @@
 // What makes a request of the passes: taking it in, and choosing what the next pass reads. The same for every model.
 #include "labkit/decode/kernels/edge.cuh"
 #include "labkit/decode/kernels/gather.cuh"
-#include "labkit/decode/kernels/truncation.cuh"
-#include "pass.cuh"
+#include "row.cuh"
 
 // The driver supplies this when it loads the cubin.
 extern "C" __device__ void cudaGraphSetConditional(unsigned long long handle, unsigned value);
 
 constexpr unsigned THREADS = 256;
-
-struct Logits {
-    const float* rows;
-    unsigned vocabulary;
-
-    __device__ const float* of(unsigned token) const { return rows + token * ((vocabulary + 15) / 16 * 16); }
-};
 
 __device__ inline Pass pass_at(Progress at, const Posted& posted) {
     const Request& request = posted.request;
@@ -28,54 +20,38 @@ extern "C" __global__ void begin(Posted* from_host, Posted* mine, Pass* first) {
 }
 
 // For a caller who asked for the logits themselves.
-__device__ inline void hand_over(Logits logits, Pass pass, const Request& request) {
+__device__ inline void hand_over(const float* rows, unsigned vocabulary, Pass pass, const Request& request) {
     for (unsigned token = pass.scored; token < pass.count; ++token) {
-        float* row = request.logits + size_t(pass.position + token - request.first_scored) * logits.vocabulary;
-        for (unsigned i = blockIdx.x * THREADS + threadIdx.x; i < logits.vocabulary; i += gridDim.x * THREADS) row[i] = __ldcg(logits.of(token) + i);
+        float* row = request.logits + size_t(pass.position + token - request.first_scored) * vocabulary;
+        for (unsigned i = blockIdx.x * THREADS + threadIdx.x; i < vocabulary; i += gridDim.x * THREADS) row[i] = __ldcg(row_in(rows, token, vocabulary) + i);
     }
 }
 
 // The token that follows a row of logits. All blocks call `among_all` or `among`. That is true in thread 0 of the
 // one block that then has `best`, as `advance` takes it.
 struct Draw {
-    const float* row;
-    unsigned vocabulary;
+    Row<false> row;
     Options options;
-    Noise noise;
     Meeting* meeting;
     unsigned ticket;
 
-    __device__ bool truncated() const { return noise.temperature && (options.top_k || options.top_p < 1); }
-    __device__ float logit_of(unsigned token) const { return __ldcg(row + token); }
-
-    template <unsigned IN_FLIGHT, class Load>
-    __device__ Key truncate(Key best, unsigned quads, Load load) const {
-        const int token = truncated_draw<IN_FLIGHT>(token_of(best), options.top_k, options.top_p, noise, quads, load, [&](unsigned t) { return logit_of(t); });
-        return token < 0 ? NOTHING : candidate(0, token);
-    }
+    __device__ static Key key_of(int token) { return token < 0 ? NOTHING : candidate(0, token); }
 
     __device__ bool among_all(Key& best) const {
-        const unsigned quads = (vocabulary + 3) / 4;
-        const auto four_of = [&](unsigned quad) { return __ldcg(reinterpret_cast<const float4*>(row) + quad); };
-        const auto real = [&](unsigned quad) { return four_bits(~0u, quad, vocabulary); };
-        Best mine;
-#pragma unroll 1
-        for (unsigned quad = blockIdx.x * THREADS + threadIdx.x; quad < quads; quad += gridDim.x * THREADS)
-            mine.offer(noise.temperature ? noise.on_four(four_of(quad), quad) : four_of(quad), quad, real(quad));
-        const bool collected = grid_best(best = mine.key(), meeting, ticket);
-        if (truncated() && share_with_block(collected, best))
-            best = truncate<8>(best, quads, [&](unsigned quad) { return Four::of(four_of(quad), quad, real(quad)); });
+        const bool collected = grid_best(best = row.my_best(), meeting, ticket);
+        if (row.truncated(options) && share_with_block(collected, best)) best = key_of(row.truncate<8>(best, options));
         return collected;
     }
 
     // Under a trie `advance` takes the token's place among the choices.
     __device__ bool among(const Choices& choices, Key& best) const {
-        const auto logit = [&](unsigned token) { return logit_of(token); };
+        const auto logit = [&](unsigned token) { return row.one(token); };
         int unused;
-        if (blockIdx.x == 0) best = gather(choices, [&](unsigned t) { return noise.temperature ? noise.on_one(logit(t), t) : logit(t); }, unused);
+        if (blockIdx.x == 0) best = gather(choices, [&](unsigned t) { return row.noise.temperature ? row.noise.on_one(logit(t), t) : logit(t); }, unused);
         const bool collected = grid_best(best, meeting, ticket);
         if (!share_with_block(collected, best) || best == NOTHING) return collected;
-        if (truncated()) best = truncate<1>(best, (choices.count + 3) / 4, [&](unsigned quad) { return four_choices(choices, logit, quad); });
+        if (row.truncated(options))
+            best = key_of(row.truncate<1>(best, options, (choices.count + 3) / 4, [&](unsigned quad) { return four_choices(choices, logit, quad); }));
         Key place = NOTHING;
         for (unsigned i = threadIdx.x; i < choices.count; i += THREADS)
             if (choices.token(i) == token_of(best)) place = candidate(0, i);
@@ -99,12 +75,11 @@ choose(Pass* next, Posted* posted, const float* rows, unsigned vocabulary, Meeti
     const bool wants_logits = request.logits, in_prompt = at.position + 1 < request.prompt_length;
     const Options options = posted->options;
     const Noise noise{options.temperature, options.seed, 0, at.position + 1 - request.prompt_length, 0};
-    const Logits logits{rows, vocabulary};
-    const Draw draw{logits.of(pass.count - 1), vocabulary, options, noise, meeting, ticket};
+    const Draw draw{{row_in(rows, pass.count - 1, vocabulary), nullptr, vocabulary, noise}, options, meeting, ticket};
     const Trie* trie = request.trie;
     wait_for_previous();
 
-    if (wants_logits) hand_over(logits, pass, request);
+    if (wants_logits) hand_over(rows, vocabulary, pass, request);
     // Even in the prompt all blocks meet, because none may still be reading the pass when it changes.
     Key best = NOTHING;
     if (!(in_prompt ? grid_best(best, meeting, ticket) : trie ? draw.among(Choices(*trie, at.node), best) : draw.among_all(best))) return;

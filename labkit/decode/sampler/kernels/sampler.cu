@@ -25,6 +25,7 @@ extern "C" __device__ void cudaGraphSetConditional(unsigned long long handle, un
 enum { FLOAT32, FLOAT16, BFLOAT16 };
 enum { FREE, BITMASK, GRAMMAR, TRIE_IN_GLOBAL, TRIE_IN_CONSTANT };
 constexpr unsigned THREADS = 256, QUADS = (VOCABULARY + 3) / 4, LOGIT_BYTES = FORMAT == FLOAT32 ? 4 : 2;
+constexpr bool TRIE = CONSTRAINT >= TRIE_IN_GLOBAL, TRUNCATED = RANDOM && (TOP_K > 0u || TOP_P < 1);
 
 __constant__ Trie bank;
 
@@ -84,11 +85,20 @@ __device__ float score_of(const void* logits, unsigned token, Noise noise) {
     return RANDOM ? noise.on_one(score, token) : score;
 }
 
-// The whole block draws again, within top-k and top-p, from what the mask allows.
-template <class Mask>
-__device__ int truncate(int token, const void* logits, Mask mask, Noise noise) {
-    const auto load = [&](unsigned quad) { return Four::of(load_four(logits, quad), quad, mask(quad)); };
-    return truncated_draw<8>(token, TOP_K, TOP_P, noise, QUADS, load, [&](unsigned t) { return load_one(logits, t); });
+// The draw from all the logits, which is true in the one thread of the row that then has `token`.
+// Top-k and top-p need one block to draw again, and it reads the mask through `again`.
+template <class Mask, class Again>
+__device__ bool draw(int& token, const void* logits, Mask mask, Again again, Noise noise, Meeting* meeting, unsigned ticket) {
+    constexpr bool MASK_IS_WRITTEN = TRUNCATED && CONSTRAINT == GRAMMAR;
+    Key best = scan(logits, mask, noise);
+    if (MASK_IS_WRITTEN) __threadfence();
+    const bool collected = grid_best(best, meeting, ticket);
+    if (MASK_IS_WRITTEN && collected) __threadfence();
+    if (!(TRUNCATED ? share_with_block(collected, best) : collected)) return false;
+    const auto load = [&](unsigned quad) { return Four::of(load_four(logits, quad), quad, again(quad)); };
+    token = token_of(best);
+    if (TRUNCATED) token = truncated_draw<8>(token, TOP_K, TOP_P, noise, QUADS, load, [&](unsigned t) { return load_one(logits, t); });
+    return collected;
 }
 
 // The row that reports last ends the loop if none goes on. The count is in the low half of `tally`.
@@ -100,12 +110,11 @@ __device__ void report(bool goes_on, unsigned* tally, unsigned long long loop) {
     if (all < 65536) cudaGraphSetConditional(loop, 0);
 }
 
-extern "C" __global__ void __launch_bounds__(CONSTRAINT >= TRIE_IN_GLOBAL ? 1024 : THREADS)
+extern "C" __global__ void __launch_bounds__(TRIE ? 1024 : THREADS)
 sample(const char* logits, const void* constraint, unsigned logit_stride, unsigned mask_stride_or_nodes,
        Meeting* meetings, int* states, unsigned* steps, TOKEN* tokens, const unsigned long long* seeds,
        const unsigned* epochs, float temperature, unsigned first_row,
        int* history, unsigned history_steps, unsigned* tally, unsigned long long loop, Walk* walks) {
-    constexpr bool TRIE = CONSTRAINT >= TRIE_IN_GLOBAL, TRUNCATED = RANDOM && (TOP_K > 0u || TOP_P < 1);
     // Only the threads that need them read these: a thousand warps would queue for one line of L2.
     const unsigned row = blockIdx.y, step = TRIE || RANDOM || threadIdx.x == 0 ? steps[row] : 0;
     const int state = TRIE || CONSTRAINT == GRAMMAR || threadIdx.x == 0 ? states[row] : 0;
@@ -132,30 +141,21 @@ sample(const char* logits, const void* constraint, unsigned logit_stride, unsign
         const Walker grammar((const Grammar*)constraint);
         Walk& walk = walks[row];
         const Place place{state, walk.count};
-        Key best = scan(logits, [&](unsigned quad) {
+        const auto mask = [&](unsigned quad) {
             unsigned bits = 0;
 #pragma unroll 1
             for (unsigned i = 0; i < 4; ++i) bits |= grammar.allows(place, grammar.spelling(4 * quad + i)) << i;
             if (TRUNCATED && quad < QUADS) walk.allowed[quad] = bits;
             return bits;
-        }, noise);
-        if (TRUNCATED) __threadfence();
-        const bool collected = grid_best(best, meetings + row, ticket);
-        if (TRUNCATED && collected) __threadfence();
-        if (!(TRUNCATED ? share_with_block(collected, best) : collected)) return;
-        token = TRUNCATED ? truncate(token_of(best), logits, [&](unsigned quad) { return __ldcg(walk.allowed + quad); }, noise) : token_of(best);
-        if (!collected) return;
+        };
+        if (!draw(token, logits, mask, [&](unsigned quad) { return __ldcg(walk.allowed + quad); }, noise, meetings + row, ticket)) return;
         const Place next = grammar.after(place, grammar.spelling(token));
         after = next.state, walk.count = next.count;
     } else {
         const unsigned ticket = take_ticket(meetings + row);
         const unsigned* words = (const unsigned*)constraint + size_t(row) * mask_stride_or_nodes;
         const auto mask = [&](unsigned quad) { return four_bits(CONSTRAINT == BITMASK ? words[min(quad, QUADS - 1) / 8] : ~0u, quad, VOCABULARY); };
-        Key best = scan(logits, mask, noise);
-        const bool collected = grid_best(best, meetings + row, ticket);
-        if (!(TRUNCATED ? share_with_block(collected, best) : collected)) return;
-        token = TRUNCATED ? truncate(token_of(best), logits, mask, noise) : token_of(best);
-        if (!collected) return;
+        if (!draw(token, logits, mask, mask, noise, meetings + row, ticket)) return;
         if (state < 0) token = -1;
         if (token >= 0) after = 0;
         const unsigned ends[] = {END_TOKENS};
