@@ -18,6 +18,7 @@ def launch_config(
     cluster: int = 0,
     programmatic: bool = False,
     persisting: DeviceArray | None = None,
+    stream: Any = None,
 ) -> Any:
     """The `CUlaunchConfig` of `launch`, with these attributes."""
     attributes = []
@@ -42,7 +43,7 @@ def launch_config(
     config = cu.CUlaunchConfig()
     config.gridDimX, config.gridDimY, config.gridDimZ = launch.grid
     config.blockDimX, config.blockDimY, config.blockDimZ = launch.block
-    config.sharedMemBytes, config.hStream = launch.shared, launch.arguments[8]
+    config.sharedMemBytes, config.hStream = launch.shared, launch.arguments[8] if stream is None else stream
     config.attrs, config.numAttrs = attributes, len(attributes)
     return config
 
@@ -69,16 +70,33 @@ def add_loop(graph: Any, after: Any = None) -> tuple[Any, Any]:
     return handle, params.conditional.phGraph_out[0]
 
 
-def loop_graph(gpu: Gpu, first: Launch, body: Callable[[Any], object]) -> Any:
-    """Runs `first`, then repeats what `body(handle)` queues."""
+def loop_graph(gpu: Gpu, first: Launch, body: Callable[[Any], object], priority: int = 0) -> Any:
+    """Runs `first`, then repeats what `body(handle)` queues, whose nodes get `priority`."""
     graph = gpu.graph()
     handle, inside = add_loop(graph, after=cu.cuGraphAddNode(graph, None, None, 0, first.node()))
+    set_priority(capture_into(inside, gpu.stream, lambda: body(handle)), priority)
+    return graph
+
+
+def set_priority(graph: Any, priority: int) -> int:
+    """Of the graph's own kernels, not those in its bodies. Gives the flag to instantiate it with."""
+    if not priority:
+        return 0
+    (value := cu.CUkernelNodeAttrValue()).priority = priority
+    for node in cu.cuGraphGetNodes(graph, cu.cuGraphGetNodes(graph)[1])[0]:
+        if cu.cuGraphNodeGetType(node) == cu.CUgraphNodeType.CU_GRAPH_NODE_TYPE_KERNEL:
+            cu.cuGraphKernelNodeSetAttribute(node, cu.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_PRIORITY, value)
+    return int(cu.CUgraphInstantiate_flags.CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY)
+
+
+def capture_into(graph: Any, stream: Any, enqueue: Callable[[], object]) -> Any:
+    """Adds what `enqueue` queues on `stream` to `graph`, and gives that."""
     mode = cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_THREAD_LOCAL
-    cu.cuStreamBeginCaptureToGraph(gpu.stream, inside, None, None, 0, mode)
+    cu.cuStreamBeginCaptureToGraph(stream, graph, None, None, 0, mode)
     try:
-        body(handle)
+        enqueue()
     except BaseException:
-        driver.cuStreamEndCapture(gpu.stream)  # unchecked, or it would hide the cause
+        driver.cuStreamEndCapture(stream)  # unchecked, or it would hide the cause
         raise
-    cu.cuStreamEndCapture(gpu.stream)
+    cu.cuStreamEndCapture(stream)
     return graph

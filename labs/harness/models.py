@@ -1,7 +1,7 @@
 """The models of `llama`, their requests, and the checks on those."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -56,27 +56,43 @@ class Model:
         weights = cost.weight_bytes(config)
         return sizes | {"weight_bytes": weights, "cache_bytes": cost.bytes_per_token(config, 1) - weights}
 
-    def decoder(self, gpu: Gpu, engine: Any = "chain", context: int = PROMPT + NEW) -> Decoder:
-        return Decoder(
-            gpu, self.checkpoint, engine=OnChain(engine) if callable(engine) else engine, context=context
-        )
+    def decoder(self, gpu: Gpu, engine: Any = "chain", context: int = PROMPT + NEW, **how: Any) -> Decoder:
+        engine = OnChain(engine) if callable(engine) else engine
+        return Decoder(gpu, self.checkpoint, engine=engine, context=context, **how)
 
     def prompt(self, length: int = PROMPT) -> NDArray[Any]:
         return np.random.default_rng(self.seed).integers(self.checkpoint.config.vocabulary, size=length)
 
     def request(self, decoder: Decoder, prompt: NDArray[Any], new: int, **sampling: Any) -> float:
-        """Its microseconds. Every engine must give the same reply to the same request, every time."""
-        how: dict[str, Any] = {"end_tokens": (), "temperature": TEMPERATURE, "seed": self.seed, **sampling}
+        """Its microseconds."""
+        how = self._drawing | sampling
         start = time.perf_counter_ns()
         reply = decoder.generate(prompt, new, **how).tokens  # type: ignore[arg-type]
         elapsed = time.perf_counter_ns() - start
-        earlier = self._replies.get(key := (prompt.tobytes(), *sampling.items()), ())
-        self._replies[key] = max(earlier, reply, key=len)
+        self._hold_to_earlier((prompt.tobytes(), *sampling.items()), reply, new)
+        return elapsed / 1000
+
+    def gaps(self, decoder: Decoder, new: int, after_each: Callable[[], object]) -> NDArray[Any]:
+        """The microseconds from each token's arrival on the host to the next one's."""
+        prompt, arrivals = self.prompt(), []
+        for _ in (stream := decoder.stream(prompt, new, **self._drawing)):  # type: ignore[arg-type]
+            arrivals.append(time.perf_counter_ns())
+            after_each()
+        self._hold_to_earlier((prompt.tobytes(),), stream.wait().tokens, new)
+        return np.diff(arrivals) / 1000
+
+    @property
+    def _drawing(self) -> dict[str, Any]:
+        return {"end_tokens": (), "temperature": TEMPERATURE, "seed": self.seed}
+
+    def _hold_to_earlier(self, request: object, reply: Tokens, new: int) -> None:
+        """Every engine must give the same reply to the same request, every time."""
+        earlier = self._replies.get(request, ())
+        self._replies[request] = max(earlier, reply, key=len)
         if len(reply) != new or reply[: len(earlier)] != earlier[:new]:
             raise WrongResult(
                 f"{self.checkpoint.name} gave two replies to one request, so it gets no timing."
             )
-        return elapsed / 1000
 
     def step(self, decoder: Decoder, length: int = PROMPT, steps: int = STEPS, **sampling: Any) -> float:
         """The microseconds of one more token, after a prompt of this length."""

@@ -17,7 +17,7 @@ from labkit.decode.sampler.sampler import MAX_BLOCKS, MEETING_BYTES
 from labkit.errors import Unsupported
 from labkit.gpu import DeviceArray, Gpu, Launch, Source, cu
 from labkit.gpu.card import attribute
-from labkit.gpu.graphs import launch_with, loop_graph, set_attribute
+from labkit.gpu.graphs import launch_with, set_attribute
 
 _OPTIONS = struct.Struct("<QffII QIII4x")  # `Options`, in kernels/pass.cuh
 _WITH_SHARED = ("qkv", "attend", "out", "up", "down", "head")  # in the order of `needs`, in kernels/chain.cu
@@ -146,19 +146,18 @@ class Chain(Mailbox):
 
 def chained(chain: Chain, *, programmatic: bool = True) -> Run:
     """A WHILE node around one pass, and a second for all grammars. Before sm_90 the edges are plain."""
-    gpu = chain.gpu
-    programmatic = programmatic and int(gpu.device.arch) >= 90
+    programmatic = programmatic and int(chain.gpu.device.arch) >= 90
 
     @cache
-    def graph(steering: Chain | Guided) -> Any:
+    def launcher(steering: Chain | Guided) -> Run:
         def body(loop: Any) -> None:
             for launch in steering.one_pass(loop):
                 launch_with(launch, programmatic=programmatic)
 
-        return gpu.instantiate(loop_graph(gpu, steering.begin, body))
+        return chain.looping(steering.begin, body)
 
-    graph(chain)
-    return lambda: cu.cuGraphLaunch(graph(chain.steering), gpu.stream)
+    launcher(chain)
+    return lambda: launcher(chain.steering)()
 
 
 def _refuse_if_too_large(plan: Plan, context: int, name: str) -> None:

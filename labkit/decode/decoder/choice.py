@@ -45,6 +45,7 @@ def build_engine(
     wanted: str | Build,
     window: bool = False,
     kernels: Path | None = None,
+    priority: int = 0,
 ) -> Engine:
     config = checkpoint.config
     if not callable(wanted) and wanted not in ("auto", "chain", "resident", "staged"):
@@ -58,12 +59,14 @@ def build_engine(
 
     if wanted == "chain" or isinstance(wanted, OnChain) or (callable(wanted) and not config.neox):
         chain = Chain(gpu, checkpoint, context, kernels or weights.KERNELS)
+        chain.priority = priority
         return (
             Engine("custom", chain, wanted(chain))
             if callable(wanted)
             else Engine("chain", chain, chained(chain))
         )
     memory = Memory(gpu, checkpoint, kernels or KERNELS)
+    memory.priority = priority
     if callable(wanted):
         return Engine("custom", memory, wanted(memory))
     if wanted != "staged":

@@ -4,9 +4,9 @@ import operator
 import os
 import secrets
 from collections.abc import Iterable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,7 +21,7 @@ from labkit.decode.mailbox import Request
 from labkit.decode.model.checkpoint import Checkpoint
 from labkit.decode.sampler.settings import Sampling
 from labkit.errors import LabkitError, UsageError
-from labkit.gpu import DeviceArray, Gpu
+from labkit.gpu import DeviceArray, Gpu, cu
 
 __all__ = ["Decoder", "Reply", "Stream"]
 
@@ -35,7 +35,7 @@ class Decoder:
     `context` is the most tokens in a prompt and its reply, and sets the size of the cache. `engine` is
     "chain", "resident", "staged", or "auto" for the one that suits the card and the model. `l2_window` needs
     the staged engine, and holds a set-aside for as long as `gpu`. `kernels` is an edited copy of the
-    engine's folder.
+    engine's folder. `priority` is "high", or CUDA's own number: 0, or below it for a higher one.
     """
 
     def __init__(
@@ -47,17 +47,21 @@ class Decoder:
         l2_window: bool = False,
         kernels: str | os.PathLike[str] | None = None,
         context: int | None = None,
+        priority: int | Literal["high"] = 0,
     ) -> None:
         if not isinstance(checkpoint, Checkpoint):
             raise UsageError("A Decoder takes what load_checkpoint returns, not a name or a path.")
-        self.config, self._checkpoint, self._gpu = checkpoint.config, checkpoint, gpu
+        self.config, self._gpu = checkpoint.config, gpu
         most = self.config.positions
         usual = most if self.config.neox else min(most, DEFAULT_CONTEXT)
         self.context = usual if context is None else _whole(context, "context")
         if not 1 <= self.context <= most:
             raise UsageError(f"context is from 1 to this model's {most:,} positions, not {self.context:,}.")
         folder = None if kernels is None else Path(kernels)
-        self._engine = self._latest = build_engine(gpu, checkpoint, self.context, engine, l2_window, folder)
+        self._build = partial(
+            build_engine, gpu, checkpoint, self.context, priority=_checked_priority(priority)
+        )
+        self._engine = self._latest = self._build(engine, l2_window, folder)
         self.engine = self._engine.name
         self._constraint = Uploaded(gpu, self.config.vocabulary)
         self._open: Stream | None = None
@@ -191,7 +195,7 @@ class Decoder:
         """The engines for small models are greedy and know no grammar, so a chain is built on first need."""
         if isinstance(self._engine.mailbox, Chain):
             return self._engine
-        engine = build_engine(self._gpu, self._checkpoint, self.context, "chain")
+        engine = self._build("chain")
         self._gpu.own(self, Decoder._release)  # again, so that it comes before this engine's memory is freed
         return engine
 
@@ -219,6 +223,16 @@ class Decoder:
         self._released = True
         if self._open:
             self._open._keep()  # the scope has synchronised, and the outbox is about to be freed
+
+
+def _checked_priority(priority: object) -> int:
+    if isinstance(priority, str) and priority == "high":
+        priority = -(2**31)
+    if not isinstance(priority, int | np.integer) or priority > 0:
+        raise UsageError(
+            f'priority is "high", 0 for the default, or a negative number for a higher one; not {priority!r}.'
+        )
+    return int(max(priority, cu.cuCtxGetStreamPriorityRange()[1]))
 
 
 def _whole(number: int, name: str) -> int:

@@ -15,7 +15,7 @@ from labkit.decode.sampler.sampler import MAX_BLOCKS
 from labkit.errors import Unsupported
 from labkit.gpu import DeviceArray, Gpu, Launch, Source, cu
 from labkit.gpu.card import attribute
-from labkit.gpu.graphs import launch_config, launch_with, loop_graph, set_attribute
+from labkit.gpu.graphs import launch_config, launch_with, set_attribute
 from labkit.gpu.launch import Module
 
 KERNELS = Path(__file__).parent / "kernels"
@@ -81,7 +81,7 @@ def staged(
         for launch in stages.step(loop) * steps_per_pass:
             launch_with(launch, programmatic=programmatic, persisting=memory.weights if window else None)
 
-    return partial(cu.cuGraphLaunch, gpu.instantiate(loop_graph(gpu, stages.begin, body)), gpu.stream)
+    return memory.looping(stages.begin, body)
 
 
 def resident(memory: Memory) -> Run:
@@ -92,7 +92,7 @@ def resident(memory: Memory) -> Run:
         begin()
         launch_with(whole, cooperative=True, cluster=memory.layout.parts)
 
-    return partial(cu.cuGraphLaunch, gpu.instantiate(gpu.capture(enqueue)), gpu.stream)
+    return memory.launcher(gpu.capture(enqueue))
 
 
 def resident_launches(memory: Memory) -> tuple[Launch, Launch]:

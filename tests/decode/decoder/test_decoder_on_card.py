@@ -1,5 +1,6 @@
 """The decoder on small random models of awkward shapes, against the NumPy forward pass in float64."""
 
+import re
 import threading
 import time
 from functools import partial
@@ -37,12 +38,12 @@ ENGINES = [
 EACH_KERNEL = [*ENGINES[:2], pytest.param(on_host, marks=pytest.mark.long_kernel, id="chain")]
 
 
-def build(gpu, model, engine):
+def build(gpu, model, engine, **options):
     try:
         with pytest.MonkeyPatch.context() as patch:
             if engine is on_host:  # as a caller's own engine it would be given the staged engine's memory
                 patch.setattr("labkit.decode.decoder.choice.chained", on_host)
-            return Decoder(gpu, model, engine="chain" if engine is on_host else engine)
+            return Decoder(gpu, model, engine="chain" if engine is on_host else engine, **options)
     except Unsupported as reason:
         pytest.skip(str(reason))
 
@@ -201,3 +202,29 @@ def test_the_window_gives_its_set_aside_back(gpu):
         assert Decoder(scope, MODEL, l2_window=True).generate([1], 4, end_tokens=()).tokens == greedy([1], 4)
         assert 0 < limit() != before
     assert limit() == before
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("priority", [0, -1, "high"])
+def test_every_kernel_gets_the_priority_and_the_reply_is_the_same(
+    gpu, monkeypatch, tmp_path, engine, priority
+):
+    made, instantiate = [], gpu.instantiate
+    monkeypatch.setattr(gpu, "instantiate", lambda *args: made.append(args) or instantiate(*args))
+    assert build(gpu, MODEL, engine, priority=priority).generate(ids(5), 6, end_tokens=()).tokens == greedy(
+        ids(5), 6
+    )
+    ((graph, flags),), path = made, tmp_path / "graph.dot"
+    cu.cuGraphDebugDotPrint(graph, bytes(path), cu.CUgraphDebugDot_flags.CU_GRAPH_DEBUG_DOT_FLAGS_VERBOSE)
+    found = re.findall(r"priority \| (-?\d+)", path.read_text())
+    wanted = cu.cuCtxGetStreamPriorityRange()[1] if priority == "high" else priority
+    assert len(found) >= 2 and set(found) == {str(wanted)}, path.read_text()[:1500]
+    assert flags == (
+        cu.CUgraphInstantiate_flags.CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY if wanted else 0
+    )
+
+
+@pytest.mark.parametrize("priority", [1, "low", None, -0.5])
+def test_a_priority_that_would_do_nothing_is_refused(gpu, priority):
+    with pytest.raises(UsageError, match="negative number"):
+        Decoder(gpu, MODEL, priority=priority)
