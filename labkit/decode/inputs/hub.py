@@ -1,6 +1,5 @@
 """Files of a model on the Hugging Face Hub, from its cache wherever that has them."""
 
-import glob
 import queue
 import re
 import threading
@@ -89,11 +88,16 @@ def listing(name: str, commit: str | None = None, patience: float | None = None)
 
 
 def _download(name: str, files: list[str], commit: str | None, patience: float) -> Path:
-    from huggingface_hub import snapshot_download
+    """File by file: a whole snapshot needs a listing of the tree, which not every mirror serves."""
+    from huggingface_hub import hf_hub_download
 
     absent = set(files) - listing(name, commit, patience)
+    if files[0] in absent:
+        raise NotFetched(FileNotFoundError(f"it has no {files[0]}"))
     try:
-        folder = Path(snapshot_download(name, revision=commit, allow_patterns=list(map(glob.escape, files))))
+        folder = Path(hf_hub_download(name, files[0], revision=commit)).parent
+        for file in (file for file in files[1:] if file not in absent):
+            hf_hub_download(name, file, revision=folder.name)  # of the same version
     except Exception as error:
         raise NotFetched(error) from None
     # The cache's own note that a file does not exist. Without it, every load would ask the Hub again.
