@@ -1,4 +1,5 @@
 // The step's last kernel, once for each way of saying "stop".
+#include "clock.cuh"
 #include "graph_calls.cuh"
 #include "decode_step.cuh"
 
@@ -21,12 +22,6 @@ extern "C" __global__ void finish_while(Sequence* s, unsigned index, int overlap
                                         cudaGraphConditionalHandle loop) {
     const Emitted e = emit(s, index, overlap, tokens);
     if (threadIdx.x == 0 && e.done) cudaGraphSetConditional(loop, 0);
-}
-
-__device__ unsigned long long now_ns() {
-    unsigned long long ns;
-    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(ns));
-    return ns;
 }
 
 // The same, but it streams each token out and looks for a cancel, which costs a read across the bus.

@@ -1,13 +1,8 @@
 // Kernels that know how long they ran, because they count their own cycles.
+#include "clock.cuh"
 using u64 = unsigned long long;
 
 struct Tally { u64 launches, cycles, ns; };  // sums over all launches
-
-__device__ u64 now_ns() {
-    u64 ns;
-    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(ns));
-    return ns;
-}
 
 // One thread. A spin can only end every few dozen cycles, so `dither` adds 0 to 255 more in turn:
 // over 256 launches the mean then follows `cycles` to a fraction of one.

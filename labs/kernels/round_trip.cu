@@ -1,29 +1,25 @@
 // A step that asks a question, runs a forward pass, and needs the answer before the next step.
 // A word's high half is its step, so that a later one is always greater.
-enum Answerer : unsigned { OUTSIDE, DOORBELL, CARD };
+#include "clock.cuh"
 
-__device__ inline unsigned long long now() {
-    unsigned long long ns;
-    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(ns));
-    return ns;
-}
+enum Answerer : unsigned { OUTSIDE, DOORBELL, CARD };
 
 // `answer` is the last step's, in the host's memory or in the card's. Each question depends on it.
 extern "C" __global__ void ask(unsigned step, const volatile unsigned* answer, volatile unsigned* questions, unsigned* asked, unsigned long long* stamps) {
     questions[step] = *asked = (step + 1) << 16 | (step ? *answer & 0xFFFF : 0);
-    stamps[step] = now();
+    stamps[step] = now_ns();
 }
 
 // The first warp stands in for the model. The second gets the answer meanwhile, unless the stream sees to that.
 extern "C" __global__ void forward(unsigned ns, unsigned answerer, const unsigned* asked, const volatile unsigned* from_host, unsigned* answer) {
-    const unsigned long long start = now();
+    const unsigned long long start = now_ns();
     if (threadIdx.x == 0)
-        while (now() - start < ns) {}
+        while (now_ns() - start < ns) {}
     if (threadIdx.x != 32 || answerer == OUTSIDE) return;
     const unsigned step = *asked & ~0xFFFFu;
     unsigned word = step | (5 * *asked + 1) & 0xFFFF;
     if (answerer == DOORBELL)
         do word = *from_host;
-        while (word < step && now() - start < 200'000'000);  // a host that has gone costs a wrong answer, and no hang
+        while (word < step && now_ns() - start < 200'000'000);  // a host that has gone costs a wrong answer, and no hang
     *answer = word;
 }
