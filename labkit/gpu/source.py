@@ -37,14 +37,20 @@ class Source:
     @property
     def targets(self) -> tuple[int, ...]:
         """The architectures on a `// targets: sm_90 sm_100` line, or all that the project compiles for."""
-        line = re.search(r"^// targets:(.*)$", self.text, re.MULTILINE)
-        return tuple(map(int, re.findall(r"sm_(\d+)", line[1]))) if line else ALL_TARGETS
+        return tuple(map(int, re.findall(r"sm_(\d+)", self._declared))) or ALL_TARGETS
+
+    @property
+    def _declared(self) -> str:
+        return "".join(re.findall(r"^// targets:(.*)$", self.text, re.MULTILINE)[:1])
 
     def cubin(self, sm: int) -> bytes:
         """Machine code for one architecture. PTX would fail where NVRTC is newer than the driver."""
         folders = (self.path.parent, PACKAGE_PARENT / "labkit/decode/kernels")
         headers = sorted(header for folder in folders for header in folder.glob("*.cuh"))
-        return _compile(self, sm, tuple(header.read_bytes() for header in headers))
+        own_instructions = f"sm_{sm}a" in self._declared  # such as wgmma, which no later card has
+        return _compile(
+            self, f"{sm}a" if own_instructions else str(sm), tuple(header.read_bytes() for header in headers)
+        )
 
     def _repr_markdown_(self) -> str:
         fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", self.text))])
@@ -57,7 +63,7 @@ class Source:
 
 
 @lru_cache(maxsize=64)
-def _compile(source: Source, sm: int, _headers: tuple[bytes, ...]) -> bytes:
+def _compile(source: Source, sm: str, _headers: tuple[bytes, ...]) -> bytes:
     """`_headers` is part of the cache's key, so that editing one takes effect in a running notebook."""
     from cuda.core import Program, ProgramOptions
 

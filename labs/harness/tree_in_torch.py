@@ -1,7 +1,8 @@
 """The pass of `tree_mask` in four forms of plain PyTorch, each in a CUDA graph."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import cycle, islice
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,8 @@ FORMS = (
 )
 
 
-def _forms(draft: Draft, length: int, device: Any) -> list[Callable[[], Any]]:
+def _forms(draft: Draft, length: int, device: Any) -> tuple[Any, list[Callable[[Any], Any]]]:
+    """The cache, and each form as a function of it."""
     import torch
 
     drawn = draft.workload(length, BITS)[0]
@@ -30,41 +32,40 @@ def _forms(draft: Draft, length: int, device: Any) -> list[Callable[[], Any]]:
     kv = torch.cat([*parts, q.new_zeros(-(length + len(draft.tree)) % 8, WIDTH)])
     dense = draft.workload(length, DENSE)[0]["mask"][0, :, : len(kv)].repeat(draft.heads, axis=0)
     hidden = torch.from_numpy(dense == 0).to(device)
-    added, tail, values = (
-        q.new_zeros(hidden.shape).masked_fill(hidden, -np.inf),
-        hidden[:, length:],
-        kv[:, :LATENT],
-    )
+    added, tail = q.new_zeros(hidden.shape).masked_fill(hidden, -np.inf), hidden[:, length:]
 
-    def tail_masked() -> Any:
+    def tail_masked(kv: Any) -> Any:
         scores = torch.addmm(added, q, kv.T, beta=0, alpha=SCALE)
         scores[:, length:].masked_fill_(tail, -np.inf)
-        return scores.softmax(-1) @ values
+        return scores.softmax(-1) @ kv[:, :LATENT]
 
     sdpa = partial(torch.nn.functional.scaled_dot_product_attention, attn_mask=added, scale=SCALE)
-    return [
+    return kv, [
         tail_masked,
-        lambda: torch.addmm(added, q, kv.T, alpha=SCALE).softmax(-1) @ values,
-        lambda: sdpa(q[None, None], kv[None, None], values[None, None]),
-        lambda: (q * SCALE @ kv.T).masked_fill_(hidden, -np.inf).softmax(-1) @ values,
+        lambda kv: torch.addmm(added, q, kv.T, alpha=SCALE).softmax(-1) @ kv[:, :LATENT],
+        lambda kv: sdpa(q[None, None], kv[None, None], kv[None, None, :, :LATENT]),
+        lambda kv: (q * SCALE @ kv.T).masked_fill_(hidden, -np.inf).softmax(-1) @ kv[:, :LATENT],
     ]
 
 
-def in_torch(draft: Draft, form: str, length: int, gpu: Gpu, cached: DeviceArray) -> Timer:
+def in_torch(draft: Draft, form: str, length: int, gpu: Gpu, copies: Sequence[DeviceArray]) -> Timer:
+    """The passes take turns on as many copies of the cache as ours have."""
     import torch
 
     truth, repeats = draft.workload(length, BITS)[1], 2 if form == SDPA else 20
     stream = torch.cuda.ExternalStream(int(gpu.stream), gpu.device.device_id)
     with torch.cuda.stream(stream):
-        run, graph = _forms(draft, length, stream.device)[FORMS.index(form)], torch.cuda.CUDAGraph()
-        run()
+        kv, forms = _forms(draft, length, stream.device)
+        run, graph = forms[FORMS.index(form)], torch.cuda.CUDAGraph()
+        caches = [kv, *(kv.clone() for _ in copies[1:])]
+        run(kv)
         graph.capture_begin()
-        for _ in range(repeats):
-            out = run()
+        for cache in islice(cycle(caches), repeats):
+            out = run(cache)
         graph.capture_end()
     timer = held_timer(gpu, graph.replay, per=repeats)
 
-    def sample(_keep: object = run) -> float:  # the graph reads the tensors that `run` holds
+    def sample(_keep: object = (run, caches)) -> float:  # the graph reads these tensors
         with torch.cuda.stream(stream):
             out.fill_(np.nan)
             us = timer()

@@ -6,13 +6,12 @@
 //   scores    32 rows and a quarter of the width each, to be summed across the quarters
 //   softmax   8 rows each
 //   output    64 columns each
-#include "tree_problem.cuh"
+#include "tree_softmax.cuh"
 
 #ifndef TILE  // the host picks the largest that fits the card's shared memory: 64, 32 or 16
 #define TILE 64
 #endif
-constexpr unsigned ROWS = 64, WARPS = 8, STEPS = WIDTH / 4 / 16, COLUMNS = LATENT / WARPS;
-constexpr float LOWEST = -3e38f;  // finite, so that a row which sees nothing in a tile never subtracts infinities
+constexpr unsigned WARPS = 8, STEPS = WIDTH / 4 / 16, COLUMNS = LATENT / WARPS;
 
 using Row = uint4[CHUNKS + 1];  // padded against bank conflicts
 
@@ -26,10 +25,7 @@ struct Shared {
 // The dynamic shared memory to launch with. A small tile's Shared is too small for the queries that pass through it.
 constexpr unsigned SHARED_BYTES = sizeof(Shared) > (TILE + ROWS) * sizeof(Row) ? sizeof(Shared) : (TILE + ROWS) * sizeof(Row);
 
-struct alignas(8) Statistics { float top, total; };  // of one row in one split
-
-// A short sequence uses fewer splits, so that none is empty.
-__device__ inline unsigned tiles_in(unsigned length) { return (length + TILE - 1) / TILE; }
+__device__ inline unsigned tiles_in(unsigned prefix, unsigned nodes) { return (prefix + nodes + TILE - 1) / TILE; }
 
 __device__ inline unsigned address(const void* p) { return unsigned(__cvta_generic_to_shared(p)); }
 
@@ -74,19 +70,6 @@ __device__ inline void mma(Fragment& c, uint4 a, unsigned b0, unsigned b1) {
                  : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b0), "r"(b1));
 }
 
-__device__ inline float power_of_two(float x) {
-    asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
-    return x;
-}
-
-__device__ inline unsigned to_bf16(float2 v) {
-    unsigned pair;
-    asm("cvt.rn.bf16x2.f32 %0, %2, %1;" : "=r"(pair) : "f"(v.x), "f"(v.y));
-    return pair;
-}
-
-__device__ inline float2 from_bf16(unsigned pair) { return {__uint_as_float(pair << 16), __uint_as_float(pair & 0xFFFF0000)}; }
-
 // This warp's quarter of the scores for the 16 keys from `key` on. The copy is started piece by piece,
 // because all of it at once would keep the tensor cores waiting behind it.
 __device__ inline void score(Shared& s, const uint4 (&queries)[STEPS][2], const Row* tile, unsigned key, RowCopy copy) {
@@ -125,29 +108,12 @@ __device__ inline bool softmax(Shared& s, unsigned long long visible, float scal
     for (unsigned n = 0; n < TILE / 8; ++n) {
         scores[n] = s.scores[0][warp][n][lane];
         for (unsigned q = 1; q < 4; ++q) scores[n].x += s.scores[q][warp][n][lane].x, scores[n].y += s.scores[q][warp][n][lane].y;
-        scores[n].x *= scale, scores[n].y *= scale;
     }
-    if (visible != ~0ull)
-        for (unsigned n = 0; n < TILE / 8; ++n) {  // replaced, not added to: a hidden score may be anything, even NaN
-            if (!(visible >> 8 * n & 1)) scores[n].x = __int_as_float(0xFF800000);
-            if (!(visible >> 8 * n & 2)) scores[n].y = __int_as_float(0xFF800000);
-        }
-    float best = LOWEST;
-    for (const float2 two : scores) best = fmaxf(best, fmaxf(two.x, two.y));
-    best = fmaxf(best, __shfl_xor_sync(~0u, best, 1));
-    best = fmaxf(best, __shfl_xor_sync(~0u, best, 2));
-
-    // Any number near the maximum serves as well, so `top` stays until a weight would pass 2^8.
-    const bool raised = best > running.top + 8;
-    const float rescale = raised ? power_of_two(running.top - best) : 1;
-    running = {raised ? best : running.top, running.total * rescale};
+    hide(scores, visible);
+    const float rescale = take_top(scores, scale, running);
     if (lane % 4 == 0) s.rescale[row] = rescale;
-    for (unsigned n = 0; n < TILE / 8; ++n) {
-        const unsigned pair = to_bf16({power_of_two(scores[n].x - running.top), power_of_two(scores[n].y - running.top)});
-        s.weights[row][4 * n + lane % 4] = pair;
-        running.total += from_bf16(pair).x + from_bf16(pair).y;  // as rounded, so that they sum to 1
-    }
-    return raised;
+    for (unsigned n = 0; n < TILE / 8; ++n) s.weights[row][4 * n + lane % 4] = weigh(scores[n], running);
+    return rescale != 1;
 }
 
 // The values are the keys' latent part, so the same tile serves twice.
@@ -176,7 +142,7 @@ __device__ void attend(const Problem p, uint4* partial, Statistics* statistics) 
     extern __shared__ uint4 memory[];
     Shared& s = *reinterpret_cast<Shared*>(memory);
     const unsigned lane = threadIdx.x % 32, warp = threadIdx.x / 32, first_row = blockIdx.x * ROWS;
-    const unsigned tiles = tiles_in(p.length()), used = min(tiles, gridDim.y);
+    const unsigned tiles = tiles_in(p.prefix, p.nodes), used = min(tiles, gridDim.y);
     if (first_row >= p.rows() || blockIdx.y >= used) return;
     const unsigned begin = blockIdx.y * tiles / used * TILE, end = (blockIdx.y + 1) * tiles / used * TILE;
     __builtin_assume(begin < end);
@@ -207,14 +173,10 @@ __device__ void attend(const Problem p, uint4* partial, Statistics* statistics) 
 #pragma unroll
         for (unsigned key = 0; key < TILE; key += 16) score(s, queries, s.tile[buffer], key, keys(s.tile[buffer ^ 1], first + TILE, 2 * key));
         __syncthreads();
-        add_values(out, s, s.tile[buffer], __syncthreads_or(softmax(s, visible, p.scale * 1.44269504f, running)));
+        add_values(out, s, s.tile[buffer], __syncthreads_or(softmax(s, visible, p.scale, running)));
     }
 
-    // Both are [sequence][row][split], with rows padded to whole blocks. The sums leave as bf16, in the lanes' own order.
-    const auto slot = [&](unsigned row) { return ((size_t(blockIdx.z) * gridDim.x + blockIdx.x) * ROWS + row) * gridDim.y + blockIdx.y; };
-    running.total += __shfl_xor_sync(~0u, running.total, 1);
-    running.total += __shfl_xor_sync(~0u, running.total, 2);
-    if (lane % 4 == 0) statistics[slot(threadIdx.x / 4)] = running;
+    leave(running, statistics, threadIdx.x / 4);
 #pragma unroll
     for (unsigned eight = 0; eight < ROWS / 8; ++eight) {
         const auto pair = [&](unsigned n) { return to_bf16(out[eight / 2][n][eight % 2]); };
@@ -233,49 +195,3 @@ ATTEND(attend_all, NoMask)
 ATTEND(attend_chain, Chain)
 ATTEND(attend_tree, Tree)
 ATTEND(attend_dense, Dense)
-
-// The grid is (rows, sequences), of 512 threads: eight teams share a row's splits. Rows past the last node become zeros.
-extern "C" __global__ void __launch_bounds__(LATENT)
-combine(const uint4* partial, const Statistics* statistics, const uint2* lengths, unsigned heads, unsigned splits, float* out) {
-    constexpr unsigned TEAMS = 8, PIECES = LATENT / 8, AT_ONCE = 9;
-    __shared__ float2 sums[TEAMS][LATENT / 2];
-    __shared__ Statistics teams[TEAMS];
-    const uint2 length = lengths[blockIdx.y];
-    const unsigned team = threadIdx.x / PIECES, piece = threadIdx.x % PIECES, used = min(tiles_in(length.x + length.y), splits);
-    const size_t first = (size_t(blockIdx.y) * ((gridDim.x + ROWS - 1) / ROWS * ROWS) + blockIdx.x) * splits;
-    float& result = out[(size_t(blockIdx.y) * gridDim.x + blockIdx.x) * LATENT + threadIdx.x];
-    if (blockIdx.x >= length.y * heads) return void(result = 0);
-
-    float top = LOWEST, total = 0;
-    float2 sum[4]{};
-    for (unsigned start = team; start < used; start += TEAMS * AT_ONCE) {
-        Statistics about[AT_ONCE];
-        uint4 v[AT_ONCE];
-        float best = top;
-        for (unsigned k = 0; k < AT_ONCE; ++k) {
-            const unsigned i = start + TEAMS * k;
-            about[k] = i < used ? statistics[first + i] : Statistics{LOWEST};
-            v[k] = i < used ? partial[(first + i) * PIECES + piece] : uint4{};
-        }
-        for (const Statistics& a : about) best = fmaxf(best, a.top);
-        const float rescale = power_of_two(top - best);
-        top = best, total *= rescale;
-        for (float2& two : sum) two.x *= rescale, two.y *= rescale;
-        for (unsigned k = 0; k < AT_ONCE; ++k) {
-            const float w = power_of_two(about[k].top - top);
-            const unsigned pairs[] = {v[k].x, v[k].y, v[k].z, v[k].w};
-            total = fmaf(w, about[k].total, total);
-            for (unsigned n = 0; n < 4; ++n) sum[n] = {fmaf(w, from_bf16(pairs[n]).x, sum[n].x), fmaf(w, from_bf16(pairs[n]).y, sum[n].y)};
-        }
-    }
-    for (unsigned n = 0; n < 4; ++n) sums[team][piece / 4 * 16 + 4 * n + piece % 4] = sum[n];  // back in the columns' order
-    if (piece == 0) teams[team] = {top, total};
-    __syncthreads();
-    float weighted = total = 0;
-    for (const Statistics theirs : teams) top = fmaxf(top, theirs.top);
-    for (unsigned t = 0; t < TEAMS; ++t) {
-        weighted = fmaf(power_of_two(teams[t].top - top), reinterpret_cast<const float*>(sums[t])[threadIdx.x], weighted);
-        total = fmaf(power_of_two(teams[t].top - top), teams[t].total, total);
-    }
-    result = weighted / total;
-}

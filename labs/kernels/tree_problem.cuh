@@ -11,7 +11,7 @@ constexpr unsigned CHUNKS = WIDTH / 8;                                 // of 16 
 #define PROBLEM(sequence)                                                                                          \
     Problem{queries + size_t(sequence) * max_nodes * heads * CHUNKS, prefix_rows + size_t(sequence) * prefix_stride * CHUNKS, \
             node_rows + size_t(sequence) * max_nodes * CHUNKS, (const char*)mask + size_t(sequence) * max_nodes * mask_stride, \
-            lengths[sequence].x, lengths[sequence].y, heads, mask_stride, scale}
+            lengths[sequence].x, lengths[sequence].y, heads, mask_stride, scale, !prefix_stride}
 
 // One sequence. Query row r is head r % heads of node r / heads; all heads share one cache.
 struct Problem {
@@ -19,6 +19,7 @@ struct Problem {
     const char* mask;  // a row of mask_stride bytes for each node
     unsigned prefix, nodes, heads, mask_stride;
     float scale;
+    bool shares_prefix;  // with the rest of its batch
 
     __device__ unsigned length() const { return prefix + nodes; }
     __device__ unsigned rows() const { return nodes * heads; }

@@ -33,16 +33,28 @@ def test_a_compile_error_names_its_line():
         Source("\n__global__ void k() { nothing(); }", Path("mine.cu")).cubin(80)
 
 
+def compiled(text, sm):
+    """The assembler's log, and the bytes that each attention kernel spills."""
+    folders, log = [str(CHECKOUT / "labs/kernels"), str(CHECKOUT)], io.StringIO()
+    options = ProgramOptions(arch=f"sm_{sm}", std="c++17", include_path=folders, ptxas_options=["-v"])
+    Program(text, "c++", options).compile("cubin", logs=log)
+    spills = re.findall(r"function 'attend_(\w+)'.*?(\d+) bytes spill stores", log.getvalue(), re.S)
+    return log.getvalue(), dict(spills)
+
+
 @pytest.mark.parametrize(("sm", "tile", "block_limit_kib"), [(120, 16, 99), (80, 32, 163), (90, 64, 227)])
 def test_a_tree_tile_fits_its_card_and_the_headlines_arms_do_not_spill(open_lab, sm, tile, block_limit_kib):
     """The limits are the Programming Guide's, for shared memory a block."""
     lab = open_lab("tree_mask")
     source, nbytes = lab["streaming"], lab["shared_bytes"](tile)
     assert nbytes <= 1024 * block_limit_kib < lab["shared_bytes"](2 * tile)
-    text, log = f"#define TILE {tile}\n{source.text}\nstatic_assert(SHARED_BYTES == {nbytes});", io.StringIO()
-    options = ProgramOptions(
-        arch=f"sm_{sm}", std="c++17", include_path=[str(source.path.parent)], ptxas_options=["-v"]
-    )
-    Program(text, "c++", options).compile("cubin", logs=log)
-    spills = dict(re.findall(r"function '(\w+)'.*?(\d+) bytes spill stores", log.getvalue(), re.S))
-    assert [spills[f"attend_{arm}"] for arm in ("all", "chain", "tree")] == ["0"] * 3
+    _, spills = compiled(f"#define TILE {tile}\n{source.text}\nstatic_assert(SHARED_BYTES == {nbytes});", sm)
+    assert [spills[arm] for arm in ("all", "chain", "tree")] == ["0"] * 3
+
+
+def test_the_hopper_tree_kernel_does_not_spill_and_its_products_overlap():
+    text = (CHECKOUT / "labs/kernels/tree_hopper.cu").read_text()
+    log, spills = compiled(text, "90a")
+    assert spills == dict.fromkeys(("all", "chain", "tree", "dense"), "0") and "serialized" not in log
+    # With too few registers the assembler makes each product wait for the last, and says so.
+    assert "serialized" in compiled(text.replace("(2 * GROUP, 1)", "(3 * GROUP, 1)"), "90a")[0]
