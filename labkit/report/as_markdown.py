@@ -18,20 +18,20 @@ def as_markdown(report: Report, beside: Path | None) -> str:
 
 
 def _blocks(report: Report, beside: Path | None) -> Iterator[str]:
-    yield from (f"# {TITLE}", _text(report.summary), "## Headlines")
+    yield from (f"# {TITLE}", _text(report.summary))
+    yield from ("## Where the card and the documentation part", report.settled)
+    partings = [
+        ([_text(p.row.lab), "; ".join(map(_source, p.sources)), _text(p.row.statement)], p.row)
+        for p in report.partings
+    ]
+    yield _table(["Lab", "Source", "Claim"], report.columns, partings) if partings else ""
+
+    yield "## Headlines"
     headlines = zip(report.sections, report.headlines, strict=True)
     lines = (([_text(section.question), _text(row.statement)], row) for section, row in headlines)
     yield _table(["Lab", "Headline"], report.columns, lines)
     if report.cautions:
         yield from ("### Read with care", _list(map(_text, report.cautions)))
-
-    yield "## Where the card and the documentation part"
-    partings = [
-        ([_text(p.row.lab), "; ".join(map(_source, p.sources)), _text(p.row.statement)], p.row)
-        for p in report.partings
-    ]
-    nowhere = "Nowhere in these records."
-    yield _table(["Lab", "Source", "Claim"], report.columns, partings) if partings else nowhere
 
     for section in report.sections:
         yield from _section(section, beside)

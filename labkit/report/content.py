@@ -16,7 +16,7 @@ from labkit.records.folder import is_earlier_driver, lab_folders, skipped
 from labkit.records.quotation import quotation
 from labkit.records.staleness import notebook_of
 from labkit.report.columns import Column, columns_of
-from labkit.report.rows import Notes, Row, marks, row
+from labkit.report.rows import PARTING, Notes, Row, marks, row
 
 TITLE = "GPU mechanisms, measured"
 _RANGES = (
@@ -71,6 +71,7 @@ class Report:
     columns: list[Column]
     headlines: list[Row]  # one for each section
     cautions: list[str]
+    settled: str  # how many documented statements were tried, and how many of them held
     partings: list[Parting]
     sections: list[Section]
 
@@ -98,6 +99,7 @@ def build(results: Path, found: Sequence[Entry], shipped: bool = False) -> Repor
         columns,
         headlines,
         cautions,
+        _settled(found),
         partings,
         sections,
     )
@@ -117,6 +119,20 @@ def _summary(found: Sequence[Entry], columns: Sequence[Column], shipped: bool) -
     under = f", under driver{'s' * (len(drivers) > 1)} {' and '.join(drivers)}" if drivers else ""
     origin = " These are the results that came with labkit: none was measured on this machine." * shipped
     return f"{count} lab{'s' * (count != 1)} on the {cards}{under}{when}. {_RANGES}{origin}"
+
+
+def _settled(found: Sequence[Entry]) -> str:
+    """A statement counts once, however many rows and cards try it. It holds only if it does in all."""
+    held: dict[str, bool] = {}
+    for claim in (claim for e in found for claim in e.record.claims):
+        if claim.documented and (outcome := verdict(claim)) in ("agrees", *PARTING):
+            statement = claim.documented.says or f"{claim.documented.source} {claim.id}"
+            held[statement] = held.get(statement, True) and outcome == "agrees"
+    if not held:
+        return "These records settle no documented statement."
+    count, failing = len(held), len(held) - sum(held.values())
+    outcome = f"{count - failing} held and {failing} did not" if failing else "None failed to hold"
+    return f"These records settle {count} documented statement{'s' * (count > 1)}. {outcome}."
 
 
 def _own_values(found: Sequence[Entry]) -> str:

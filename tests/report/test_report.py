@@ -79,7 +79,7 @@ def read(labkit):
 
 
 @both
-def test_it_runs_from_headlines_to_partings_to_each_lab_in_reading_order(store, read, format):
+def test_it_runs_from_partings_to_headlines_to_each_lab_in_reading_order(store, read, format):
     limit = Documented(75, "guarantee", "Guide 4.2, https://example.org/a_(b).")
     saving = make_claim(8.41234, unit="µs", low=8.3219, high=8.5481, method="a held stream")
     decision = Decision("cost", "a graph", "at batch one", "the saving", "higher")
@@ -93,7 +93,7 @@ def test_it_runs_from_headlines_to_partings_to_each_lab_in_reading_order(store, 
     sentence = "graph helps at batch one: the saving is 8.41 µs (one run's 95% interval 8.32 to 8.55)."
     rest = page.text
     for text in (
-        *("Headlines", "Is zeta fast?", "Is alpha fast?", "documentation part", "The ceiling", "contradicts"),
+        *("documentation part", "The ceiling", "contradicts", "Headlines", "Is zeta fast?", "Is alpha fast?"),
         *(
             "Is zeta fast?",
             f"A {sentence}",
@@ -105,8 +105,26 @@ def test_it_runs_from_headlines_to_partings_to_each_lab_in_reading_order(store, 
         rest = rest.partition(text)[2]
     at = page.row("Is zeta fast?").index("8.41 µs (one run's 95% interval 8.32 to 8.55)")
     assert page.row("Is zeta fast?")[at + 1] == "3" and page.row("Is alpha fast?")[at + 1] == "not recorded"
-    assert "Test 100" in page.rows[0][at] and "Test 200" in page.rows[0][at + 1]
+    header = page.rows[page.rows.index(page.row("Is zeta fast?")) - 1]
+    assert "Test 100" in header[at] and "Test 200" in header[at + 1]
     assert "https://example.org/a_(b)" in page.values("href")
+
+
+@both
+def test_a_statement_counts_once_and_holds_only_if_it_does_on_every_card(store, read, format):
+    def rows(*values):
+        stated = [Documented(1, "guarantee", "Guide", says=says) for says in "AABC"]
+        return [
+            make_claim(
+                value, f"row_{n}", headline=False, documented=each, withheld=None if value else "unsupported"
+            )
+            for n, (value, each) in enumerate(zip(values, stated, strict=True))
+        ]
+
+    store(make_record(1.0, *rows(1, 1, 1, None)))
+    assert "settle 2 documented statements. None failed" in read(format).text
+    store(make_record(1.0, *rows(1, 2, 1, None), card=OTHER_CARD))
+    assert "settle 2 documented statements. 1 held and 1 did not." in read(format).text
 
 
 @both
