@@ -20,10 +20,13 @@ RERUNS ?= 5
 # Processes at a time under each of the sanitizer's two tools.
 JOBS ?= 4
 
-.PHONY: labs test test-setup chromium lint test-labs test-rest jupyter check spread sanitize memcheck memcheck-loops racecheck
+.PHONY: labs core test test-setup chromium lint test-labs test-rest jupyter check spread sanitize memcheck memcheck-loops racecheck
 
 labs: $(SETUP)
 	$(LABKIT) run $(ARGS)
+
+core: $(SETUP)
+	$(LABKIT) run graph_loop l2_window trie_mask --only $(ARGS)
 
 # Two jobs at a time. Every GPU test is in test-rest, so no two share the card.
 test:

@@ -134,9 +134,12 @@ def _as_python(text: str) -> str:
         lines[at] = line
 
 
+def notebooks_in(folder: Path) -> list[Notebook]:
+    return [Notebook(path) for path in sorted(folder.glob("[!.]*.ipynb"))]
+
+
 def labs_in(folder: Path) -> dict[str, Notebook]:
-    notebooks = map(Notebook, sorted(folder.glob("[!.]*.ipynb")))
-    return {notebook.name: notebook for notebook in notebooks if not notebook.is_guide}
+    return {notebook.name: notebook for notebook in notebooks_in(folder) if not notebook.is_guide}
 
 
 def known_labs() -> dict[str, Notebook]:

@@ -2,15 +2,17 @@
 
 import ast
 import json
+import tempfile
 from pathlib import Path
 from typing import Any
 
 from labkit.errors import LabkitError, UsageError
-from labkit.notebook.document import Notebook, labs_in
+from labkit.notebook.document import Notebook, labs_in, notebooks_in
 from labkit.records.figure import pictures
 from labkit.records.folder import FAILURE
 from labkit.records.record import RECORD
 from labkit.records.writing import check_ours, write_text, writing
+from labkit.runner.execute import LabFailed, execute
 
 
 def newest_run(root: Path) -> Path:
@@ -31,6 +33,7 @@ def publish(run: Path, labs: Path) -> list[Path]:
         if not (run / name / RECORD).exists() or (run / name / FAILURE).exists():
             raise LabkitError(f"{name} failed in {run}, so nothing was published.")
         texts[targets[name].path] = _with_outputs(targets[name], notebook)
+    texts |= {guide.path: _renewed(guide) for guide in notebooks_in(labs) if guide.is_guide}
     figures = {}  # for the README
     for path, text in texts.items():
         for picture in pictures(json.loads(text)["cells"], "docs-figure")[:1]:
@@ -42,6 +45,17 @@ def publish(run: Path, labs: Path) -> list[Path]:
             path.parent.mkdir(exist_ok=True)
             write_text(path, content)
     return list(texts)
+
+
+def _renewed(guide: Notebook) -> str:
+    """A guide shows the stored results and measures nothing, so it is run now."""
+    with tempfile.TemporaryDirectory(prefix="labkit-") as scratch:
+        executed = Path(scratch, guide.path.name)
+        try:
+            execute(guide, executed, {}, {}, timeout=120, on_section=lambda *_: None)
+        except LabFailed as error:
+            raise LabkitError(f"{guide.path.name} failed, so nothing was published: {error}") from None
+        return _with_outputs(guide, Notebook(executed))
 
 
 def _with_outputs(target: Notebook, executed: Notebook) -> str:

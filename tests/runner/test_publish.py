@@ -40,6 +40,27 @@ def test_a_real_run_is_published_without_timing_noise_and_keeps_later_edits(proj
     assert str(project.root) not in path.read_text()
 
 
+def guide(project, code):
+    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(code, metadata={"tags": ["guide"]})])
+    nbformat.write(notebook, path := project.labs / "00_read_me.ipynb")
+    return path
+
+
+def test_a_guide_is_run_afresh_and_published_with_the_labs(project, labkit):
+    project.lab("demo", "print(1)")
+    finished_run(project, "demo")
+    path = guide(project, "6 * 7")
+    assert labkit("publish").out == "Published labs/demo.ipynb\nPublished labs/00_read_me.ipynb\n"
+    assert nbformat.read(path, 4).cells[0].outputs[0].data == {"text/plain": "42"}
+
+    guide(project, "1 / 0")
+    finished_run(project, "demo", name="20260102T-1")
+    before = snapshot(project.labs)
+    outcome = labkit("publish")
+    assert (outcome.code, snapshot(project.labs)) == (1, before)
+    assert "00_read_me.ipynb failed" in outcome.err and "ZeroDivisionError" in outcome.err
+
+
 def test_the_newest_finished_run_is_the_default(project, labkit):
     path = project.lab("demo", "print(1)")
     older, newer = (finished_run(project, "demo", name=name) for name in ("20260101T-9", "20260102T-1"))
