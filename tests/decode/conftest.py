@@ -65,10 +65,9 @@ class HubHandler(BaseHTTPRequestHandler):
     def content(self, path):
         files = {file.name: file.read_bytes() for file in self.server.folder.iterdir()}
         if "/resolve/" in path:
-            return files.get(path.rpartition("/")[2])
-        tree = [{"type": "file", "path": name, "size": len(files[name]), "oid": name} for name in files]
+            return None if (name := path.rpartition("/")[2]) in self.server.withheld else files.get(name)
         model = {"id": "lab/tiny", "sha": COMMIT, "siblings": [{"rfilename": name} for name in files]}
-        return json.dumps(tree if "/tree/" in path else model).encode()
+        return None if "/tree/" in path else json.dumps(model).encode()  # as on some mirrors
 
     def log_message(self, *args):
         pass
@@ -86,6 +85,7 @@ def hub(tmp_path, monkeypatch):
     (folder := tmp_path / "model").mkdir(exist_ok=True)
     server = Hub(("127.0.0.1", 0), HubHandler)
     server.folder, server.requests, server.absent, server.awake = folder, [], 404, threading.Event()
+    server.withheld = set()  # listed, but not served
     server.awake.set()
     address = f"http://127.0.0.1:{server.server_port}"
     for name, value in {

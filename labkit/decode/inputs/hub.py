@@ -4,6 +4,7 @@ import queue
 import re
 import threading
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -51,14 +52,11 @@ def fetch(name: str, needed: Sequence[str], optional: Sequence[str] = ()) -> Pat
 
     cached = {file: try_to_load_from_cache(name, file) for file in (*needed, *optional)}
     if not all(isinstance(cached[file], str) for file in needed):
-        folder = _download(name, list(cached), None, PATIENCE_S)
-        if lacking := [file for file in needed if not (folder / file).is_file()]:
-            raise NotFetched(FileNotFoundError(f"it has no {lacking[0]}"))
-        return folder
+        return _download(name, needed, optional, None, PATIENCE_S)
     folder = Path(str(cached[needed[0]])).parent
     if None in cached.values():  # another program fetched only some, which are usable without the rest
         with suppress(NotFetched):
-            _download(name, list(cached), folder.name, PATIENCE_S / 5)
+            _download(name, needed, optional, folder.name, PATIENCE_S / 5)
     return folder
 
 
@@ -87,19 +85,30 @@ def listing(name: str, commit: str | None = None, patience: float | None = None)
     return answer
 
 
-def _download(name: str, files: list[str], commit: str | None, patience: float) -> Path:
+def _download(
+    name: str, needed: Sequence[str], optional: Sequence[str], commit: str | None, patience: float
+) -> Path:
     """File by file: a whole snapshot needs a listing of the tree, which not every mirror serves."""
     from huggingface_hub import hf_hub_download
 
-    absent = set(files) - listing(name, commit, patience)
-    if files[0] in absent:
-        raise NotFetched(FileNotFoundError(f"it has no {files[0]}"))
-    try:
-        folder = Path(hf_hub_download(name, files[0], revision=commit)).parent
-        for file in (file for file in files[1:] if file not in absent):
-            hf_hub_download(name, file, revision=folder.name)  # of the same version
-    except Exception as error:
-        raise NotFetched(error) from None
+    def attempt(file: str, revision: str | None) -> Path | NotFetched:
+        try:
+            return Path(hf_hub_download(name, file, revision=revision))
+        except Exception as error:  # returned, since raising it would cancel the other files
+            return NotFetched(error)
+
+    files = {*needed, *optional}
+    absent = files - listing(name, commit, patience)
+    if lacking := [file for file in needed if file in absent]:
+        raise NotFetched(FileNotFoundError(f"it has no {lacking[0]}"))
+    if isinstance(first := attempt(needed[0], commit), NotFetched):
+        raise first
+    folder = first.parent  # named for its commit, so that the rest are of the same version
+    with ThreadPoolExecutor(8) as pool:
+        rest = list(pool.map(lambda file: attempt(file, folder.name), sorted(files - absent - {needed[0]})))
+    for outcome in rest:
+        if isinstance(outcome, NotFetched):
+            raise outcome
     # The cache's own note that a file does not exist. Without it, every load would ask the Hub again.
     with suppress(OSError):
         for file in absent:

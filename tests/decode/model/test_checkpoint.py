@@ -270,6 +270,25 @@ def test_cached_weights_load_when_their_tokenizer_cannot_be_fetched(hub, folder,
     assert_weights(load_checkpoint("lab/tiny"))
 
 
+def test_a_file_that_fails_does_not_keep_back_the_others(hub, folder):
+    for name in ("tokenizer.json", "chat_template.jinja"):
+        (folder / name).write_text("{}")
+    hub.withheld.add("tokenizer.json")
+    with pytest.raises(WeightsUnavailable):
+        load_checkpoint("lab/tiny")
+    assert hub.downloads() == {"config.json", "model.safetensors", "chat_template.jinja"}
+    hub.withheld.clear()
+    assert (load_checkpoint("lab/tiny").folder / "tokenizer.json").is_file()
+
+
+def test_a_lacking_shard_is_named_before_the_others_are_fetched(hub, folder):
+    shard(folder)
+    (folder / "part-1.safetensors").unlink()
+    with pytest.raises(WeightsUnavailable, match=r"it has no part-1\.safetensors"):
+        load_checkpoint("lab/tiny")
+    assert hub.downloads() == {"config.json", INDEX}
+
+
 def test_another_architecture_is_refused_before_its_weights_are_fetched(hub, folder):
     configure(folder, model_type="gemma")
     for _ in ("from the Hub", "from the cache"):
