@@ -1,5 +1,5 @@
 // The step's last kernel, once for each way of saying "stop".
-#include "clock.cuh"
+#include "labkit/measure/kernels/clock.cuh"
 #include "graph_calls.cuh"
 #include "decode_step.cuh"
 

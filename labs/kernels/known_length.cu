@@ -1,5 +1,5 @@
 // Kernels that know how long they ran, because they count their own cycles.
-#include "clock.cuh"
+#include "labkit/measure/kernels/clock.cuh"
 using u64 = unsigned long long;
 
 struct Tally { u64 launches, cycles, ns; };  // sums over all launches

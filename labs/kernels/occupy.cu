@@ -1,4 +1,4 @@
-#include "clock.cuh"
+#include "labkit/measure/kernels/clock.cuh"
 
 // Each block holds its place for `ns`, and notes its SM and when it started and ended.
 extern "C" __global__ void occupy(unsigned ns, unsigned long long* sm_start_end) {

@@ -1,6 +1,6 @@
 // A step that asks a question, runs a forward pass, and needs the answer before the next step.
 // A word's high half is its step, so that a later one is always greater.
-#include "clock.cuh"
+#include "labkit/measure/kernels/clock.cuh"
 
 enum Answerer : unsigned { OUTSIDE, DOORBELL, CARD };
 

@@ -1,6 +1,6 @@
 // Two users of one card: a chain of short kernels, as a decoder makes for each token, and a batch job.
 #include "graph_calls.cuh"
-#include "clock.cuh"
+#include "labkit/measure/kernels/clock.cuh"
 #include "labkit/decode/kernels/edge.cuh"
 
 // Appends the card's time to `log`, whose first word counts its entries, and tells the host the count.

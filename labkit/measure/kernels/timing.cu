@@ -1,10 +1,5 @@
 // What the timers need on the device.
-
-__device__ unsigned long long now_ns() {
-    unsigned long long ns;
-    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(ns));
-    return ns;
-}
+#include "clock.cuh"
 
 // Blocks its stream until the host sets flags[0]. The host may itself be stuck behind this
 // kernel (a full launch queue), so it gives up after `patience_ns` and says so in flags[1].
