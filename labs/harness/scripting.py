@@ -16,7 +16,7 @@ from labkit.decode.chain.plan import WIDTH
 from labkit.decode.mailbox import STATUS_SHIFT, Request, Run
 from labkit.decode.sampler.reference import unpack
 from labkit.decode.sampler.settings import Sampling
-from labkit.gpu import DeviceArray, Gpu, Launch, Source, cu
+from labkit.gpu import DeviceArray, Gpu, Launch, Source
 from labkit.gpu.graphs import launch_with, set_attribute
 from labkit.measure import Timer, expect_equal, held_timer
 
@@ -60,7 +60,7 @@ class Scripted:
     def replayed(self, launches: list[Launch]) -> Run:
         gpu, hopper = self.gpu, int(self.gpu.device.arch) >= 90
         graph = gpu.capture(lambda: list(map(partial(launch_with, programmatic=hopper), launches)))
-        return partial(cu.cuGraphLaunch, gpu.instantiate(graph), gpu.stream)
+        return self.chain.launcher(graph)
 
 
 _PROSE = FREE_TEXT.call["arguments"]["text"]
