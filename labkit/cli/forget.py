@@ -3,9 +3,8 @@
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from datetime import UTC, datetime
 
-from labkit.cli.options import add_results, results_of
+from labkit.cli.options import add_results, recorded_results_of
 from labkit.errors import UsageError
-from labkit.records.folder import card_folders
 from labkit.records.forget import forget
 from labkit.records.table import check_replaceable, rebuild
 from labkit.runner.console import say
@@ -30,9 +29,7 @@ def _moment(text: str) -> datetime:
 def command(args: Namespace) -> None:
     if args.before > datetime.now(UTC):
         raise UsageError("--before lies in the future. Give the time at which the lab changed.")
-    if not card_folders(results := results_of(args)):
-        raise UsageError(f"{results} holds no records.")
-    check_replaceable(results)
+    check_replaceable(results := recorded_results_of(args))
     for card, runs in forget(results, args.labs, args.before).items():
         for run in runs:
             say(f"{card.name}: forgot {len(run.figures)} figures of {run.lab}'s run of {run.recorded_at}")

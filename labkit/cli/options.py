@@ -6,6 +6,7 @@ from pathlib import Path
 
 from labkit.errors import UsageError
 from labkit.notebook.places import project_root
+from labkit.records.folder import card_folders
 
 
 def add_labs(parser: argparse.ArgumentParser) -> None:
@@ -22,6 +23,12 @@ def results_of(args: argparse.Namespace) -> Path:
     results: Path = (args.results or project_root() / "results").resolve()
     if results.exists() and not results.is_dir():
         raise UsageError(f"{results} is a file, not a results folder.")
+    return results
+
+
+def recorded_results_of(args: argparse.Namespace) -> Path:
+    if not card_folders(results := results_of(args)):
+        raise UsageError(f"{results} holds no records.")
     return results
 
 

@@ -2,9 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from labkit.cli.options import add_labs, add_results, results_of
-from labkit.errors import UsageError
-from labkit.records.folder import card_folders
+from labkit.cli.options import add_labs, add_results, recorded_results_of
 from labkit.runner.plan import chosen
 from labkit.runner.reanalyse import reanalyse
 
@@ -15,6 +13,4 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def command(args: Namespace) -> int:
-    if not card_folders(results := results_of(args)):
-        raise UsageError(f"{results} holds no records.")
-    return int(not reanalyse(results, chosen(args.labs)))
+    return int(not reanalyse(recorded_results_of(args), chosen(args.labs)))

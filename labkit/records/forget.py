@@ -2,19 +2,19 @@
 
 from collections.abc import Collection
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import datetime
 from pathlib import Path
 
 from labkit.errors import UsageError
 from labkit.records.folder import card_folders, lab_folders, last_good
 from labkit.records.history import HISTORY, History, Run
 from labkit.records.moved import home
+from labkit.records.record import stamp
 from labkit.records.writing import write_text, writing
 
 
 def forget(results: Path, labs: Collection[str], before: datetime) -> dict[Path, list[Run]]:
     """Take the labs' earlier runs out of every card's history. Gives what each card lost."""
-    cutoff = f"{before.astimezone(UTC).replace(tzinfo=None).isoformat(timespec='seconds')}Z"
     with writing(results):
         # All are read first, so that a damaged one stops the command before anything is written.
         histories = {card: History.read(card) for card in card_folders(results)}
@@ -23,7 +23,7 @@ def forget(results: Path, labs: Collection[str], before: datetime) -> dict[Path,
             raise UsageError(f"{results} has no run history of {', '.join(unknown)}.")
         lost = {}
         for card, history in histories.items():
-            kept, lost[card] = _split(history, labs, cutoff, _stored(card))
+            kept, lost[card] = _split(history, labs, stamp(before), _stored(card))
             if lost[card]:
                 write_text(card / HISTORY, kept.text())
     return lost

@@ -27,8 +27,13 @@ class DamagedRecord(LabkitError):
         super().__init__(f"{path} is damaged ({cause}). Restore it from git, or run the lab again.")
 
 
+def stamp(moment: datetime) -> str:
+    """A time as records keep it. These are compared as text, and `strftime` would not pad an early year."""
+    return moment.astimezone(UTC).isoformat(timespec="seconds").replace("+00:00", "Z")
+
+
 def now() -> str:
-    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    return stamp(datetime.now(UTC))
 
 
 def card_slug(gpu: str) -> str:
