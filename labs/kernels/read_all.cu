@@ -1,5 +1,7 @@
 // The yardstick: one kernel that reads a buffer once, and waits for nothing. A warp folds its words into one of 1,024 checksums.
-constexpr unsigned IN_FLIGHT = 2;  // loads of 16 bytes, for each thread. On an H100 more are slower
+#ifndef IN_FLIGHT  // loads of 16 bytes, for each thread. The best number depends on the card, so the host tries several
+#define IN_FLIGHT 2u
+#endif
 
 extern "C" __global__ void __launch_bounds__(256) read_all(const uint4* data, size_t count, unsigned* checksums) {
     const size_t first = size_t(blockIdx.x) * IN_FLIGHT * 256 + threadIdx.x;
