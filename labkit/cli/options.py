@@ -6,7 +6,8 @@ from pathlib import Path
 
 from labkit.errors import UsageError
 from labkit.notebook.places import project_root
-from labkit.records.folder import card_folders
+from labkit.records.folder import CUSTOM, card_folders, lab_folders
+from labkit.runner.console import shown
 
 
 def add_labs(parser: argparse.ArgumentParser) -> None:
@@ -28,8 +29,16 @@ def results_of(args: argparse.Namespace) -> Path:
 
 def recorded_results_of(args: argparse.Namespace) -> Path:
     if not card_folders(results := results_of(args)):
-        raise UsageError(f"{results} holds no records.")
+        raise no_records(results)
     return results
+
+
+def no_records(results: Path) -> UsageError:
+    if lab_folders(results):
+        return UsageError(f"{results} is one card's folder. Give --results the folder that holds the cards.")
+    custom = sorted((results / CUSTOM).glob("[!.]*"))
+    hint = f" Those with custom parameters are apart: try --results {shown(custom[0])}." if custom else ""
+    return UsageError(f"{results} holds no records.{hint}")
 
 
 def _number(text: str) -> float:

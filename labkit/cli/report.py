@@ -4,11 +4,11 @@ import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from labkit.cli.options import add_results, results_of
+from labkit.cli.options import add_results, no_records, results_of
 from labkit.errors import LabkitError, UsageError
 from labkit.notebook.places import results_to_read
 from labkit.records.entries import Entry, entries, is_run
-from labkit.records.folder import CUSTOM, FAILURE, card_folders, skipped
+from labkit.records.folder import FAILURE, card_folders, skipped
 from labkit.records.headlines import HEADLINE_COLUMNS, headline_row
 from labkit.records.record import RECORD
 from labkit.records.table import rebuild
@@ -40,9 +40,7 @@ def report(results: Path, format: str | None, out: Path | None) -> None:
     for reason in [] if is_run(source) else skipped(source):
         note(reason)
     if not (card_folders(source) or is_run(source)):
-        custom = sorted((results / CUSTOM).glob("[!.]*"))
-        hint = f" Those with custom parameters are apart: try --results {shown(custom[0])}." if custom else ""
-        raise UsageError(f"{results} holds no records.{hint}")
+        raise no_records(results)
     format = format or ("md" if out and out.suffix.lower() in (".md", ".markdown") else "html")
     target = None if out == Path("-") else (out or results / f"report.{format}").expanduser()
     if target:

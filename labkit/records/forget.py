@@ -20,7 +20,8 @@ def forget(results: Path, labs: Collection[str], before: datetime) -> dict[Path,
         histories = {card: History.read(card) for card in card_folders(results)}
         known = {home(r.lab, name) for h in histories.values() for r in h.runs for name in r.figures}
         if unknown := [lab for lab in labs if lab not in known]:
-            raise UsageError(f"{results} has no run history of {', '.join(unknown)}.")
+            hint = f" The labs that have one: {', '.join(sorted(known))}." if known else ""
+            raise UsageError(f"{results} has no run history of {', '.join(unknown)}.{hint}")
         lost = {}
         for card, history in histories.items():
             kept, lost[card] = _split(history, labs, stamp(before), _stored(card))

@@ -93,6 +93,7 @@ def test_a_moved_row_goes_with_the_lab_that_measures_it_now(project, labkit, mon
     ("args", "message"),
     [
         ("demo dmeo --before 2026-02-03", "no run history of dmeo"),
+        ("labs/01_demo.ipynb --before 2026-02-03", "The labs that have one: demo."),
         ("demo --before 03/02/2026", "must look like"),
         ("demo --before 2999-01-01", "in the future"),
         ("demo", "--before"),
@@ -103,6 +104,13 @@ def test_a_wrong_call_changes_nothing(project, labkit, args, message):
     before = files(project)
     code, _, err = labkit("forget", *args.split())
     assert (code, files(project)) == (2, before) and message in err
+
+
+@pytest.mark.parametrize("command", ["forget demo --before 2026-02-03", "report", "reanalyse"])
+def test_a_cards_folder_is_not_taken_for_an_empty_results_folder(project, card, labkit, command):
+    before = files(project)
+    code, _, err = labkit(*command.split(), "--results", str(card))
+    assert (code, files(project)) == (2, before) and "is one card's folder" in err
 
 
 @pytest.mark.parametrize("damaged", [0, 1])
