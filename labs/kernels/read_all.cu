@@ -1,7 +1,6 @@
 // The yardstick: one kernel that reads a buffer once, and waits for nothing. A warp folds its words into one of 1,024 checksums.
-#ifndef IN_FLIGHT  // loads of 16 bytes, for each thread. The best number depends on the card, so the host tries several
-#define IN_FLIGHT 2u
-#endif
+constexpr unsigned IN_FLIGHT = 2;  // loads of 16 bytes, for each thread. More are no faster
+constexpr unsigned APART = 32;     // words, so a line for each checksum: atomics on one line queue up, and hold back an H200
 
 extern "C" __global__ void __launch_bounds__(256) read_all(const uint4* data, size_t count, unsigned* checksums) {
     const size_t first = size_t(blockIdx.x) * IN_FLIGHT * 256 + threadIdx.x;
@@ -12,5 +11,5 @@ extern "C" __global__ void __launch_bounds__(256) read_all(const uint4* data, si
 #pragma unroll
     for (unsigned i = 0; i < IN_FLIGHT; ++i) sum += v[i].x + v[i].y + v[i].z + v[i].w;
     sum = __reduce_add_sync(~0u, sum);
-    if (threadIdx.x % 32 == 0) atomicAdd(checksums + blockIdx.x % 1024, sum);
+    if (threadIdx.x % 32 == 0) atomicAdd(checksums + blockIdx.x % 1024 * APART, sum);
 }
