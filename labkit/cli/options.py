@@ -6,6 +6,7 @@ from pathlib import Path
 
 from labkit.errors import UsageError
 from labkit.notebook.places import project_root
+from labkit.records.entries import is_run
 from labkit.records.folder import CUSTOM, card_folders, lab_folders
 from labkit.runner.console import shown
 
@@ -34,7 +35,7 @@ def recorded_results_of(args: argparse.Namespace) -> Path:
 
 
 def no_records(results: Path) -> UsageError:
-    if lab_folders(results):
+    if lab_folders(results) and not is_run(results):
         return UsageError(f"{results} is one card's folder. Give --results the folder that holds the cards.")
     custom = sorted((results / CUSTOM).glob("[!.]*"))
     hint = f" Those with custom parameters are apart: try --results {shown(custom[0])}." if custom else ""

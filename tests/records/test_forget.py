@@ -113,6 +113,12 @@ def test_a_cards_folder_is_not_taken_for_an_empty_results_folder(project, card, 
     assert (code, files(project)) == (2, before) and "is one card's folder" in err
 
 
+def test_a_runs_folder_is_not_called_a_cards(card, labkit):
+    (card / "01_demo.ipynb").touch()  # a run keeps its notebooks beside its records
+    code, _, err = labkit("reanalyse", "--results", str(card))
+    assert code == 2 and "holds no records" in err
+
+
 @pytest.mark.parametrize("damaged", [0, 1])
 def test_one_damaged_history_stops_it_for_every_card(project, card, labkit, damaged):
     second = record_daily(project, [[timed(50)], [timed(51)]], card=OTHER_CARD)
