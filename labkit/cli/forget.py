@@ -15,6 +15,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--before", required=True, type=_moment, metavar="TIME", help="a date or a time, in UTC by default"
     )
+    parser.add_argument("--card", metavar="NAME", help="a card folder's whole name (default: every card)")
     add_results(parser)
 
 
@@ -30,7 +31,7 @@ def command(args: Namespace) -> None:
     if args.before > datetime.now(UTC):
         raise UsageError("--before lies in the future. Give the time at which the lab changed.")
     check_replaceable(results := recorded_results_of(args))
-    for card, runs in forget(results, args.labs, args.before).items():
+    for card, runs in forget(results, args.labs, args.before, args.card).items():
         for run in runs:
             say(f"{card.name}: forgot {len(run.figures)} figures of {run.lab}'s run of {run.recorded_at}")
         if not runs:

@@ -13,21 +13,29 @@ from labkit.records.record import stamp
 from labkit.records.writing import write_text, writing
 
 
-def forget(results: Path, labs: Collection[str], before: datetime) -> dict[Path, list[Run]]:
-    """Take the labs' earlier runs out of every card's history. Gives what each card lost."""
+def forget(results: Path, labs: Collection[str], before: datetime, only: str | None) -> dict[Path, list[Run]]:
+    """Take the labs' earlier runs out of one card's history, or every card's. Gives what each card lost."""
     with writing(results):
         # All are read first, so that a damaged one stops the command before anything is written.
-        histories = {card: History.read(card) for card in card_folders(results)}
+        histories = {card: History.read(card) for card in _chosen(results, only)}
         known = {home(r.lab, name) for h in histories.values() for r in h.runs for name in r.figures}
         if unknown := [lab for lab in labs if lab not in known]:
             hint = f" The labs that have one: {', '.join(sorted(known))}." if known else ""
-            raise UsageError(f"{results} has no run history of {', '.join(unknown)}.{hint}")
+            raise UsageError(f"{results / (only or '')} has no run history of {', '.join(unknown)}.{hint}")
         lost = {}
         for card, history in histories.items():
             kept, lost[card] = _split(history, labs, stamp(before), _stored(card))
             if lost[card]:
                 write_text(card / HISTORY, kept.text())
     return lost
+
+
+def _chosen(results: Path, name: str | None) -> list[Path]:
+    # The whole name, since nothing brings a run back and `h200` is part of `gh200`.
+    cards = card_folders(results)
+    if chosen := [card for card in cards if name is None or card.name.lower() == name.lower()]:
+        return chosen
+    raise UsageError(f"{results} has no card {name!r}. Its cards: {', '.join(card.name for card in cards)}.")
 
 
 def _stored(card: Path) -> list[Run]:

@@ -75,6 +75,12 @@ def test_every_card_forgets_and_no_other_lab_does(project, card, labkit):
     assert (costs(card), costs(second), costs(card, "other")) == ([100, 99, 101], [51, 52], [7, 8, 9])
 
 
+def test_a_named_card_forgets_alone(project, card, labkit):
+    longer = record_daily(project, [[timed(50)], [timed(51)]], card={**CARD, "gpu": "NVIDIA Test 1000"})
+    assert labkit("forget", "demo", "--before", "2026-02-02", "--card", "Test-100").code == 0
+    assert (costs(card), costs(longer)) == ([100, 99, 101], [50, 51])
+
+
 @pytest.mark.parametrize(
     ("lab", "moved", "stayed"), [("part", [100], [5, 5]), ("demo", [100, 100, 100], [5])]
 )
@@ -97,6 +103,8 @@ def test_a_moved_row_goes_with_the_lab_that_measures_it_now(project, labkit, mon
         ("demo --before 03/02/2026", "must look like"),
         ("demo --before 2999-01-01", "in the future"),
         ("demo", "--before"),
+        ("demo --before 2026-02-03 --card test", "Its cards: test-100."),
+        ("demo --before 2026-02-03 --card=", "has no card ''"),
         ("demo --before 2026-02-03 --results results/nowhere", "holds no records"),
     ],
 )
