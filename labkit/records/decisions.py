@@ -1,6 +1,6 @@
 """What a lab's figures mean for a design: helps, hurts or no measurable effect."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from labkit.errors import UsageError
@@ -41,11 +41,16 @@ class Decision:
         figures = self.figures(claims)
         if any(claim.withheld for claim in figures):
             return "undecided"
-        low, high = _span(figures[0])
-        floor, ceiling = _span(figures[1]) if len(figures) > 1 else (float(self.against),) * 2
-        if self._inside_control(figures[0]) or (low <= ceiling and floor <= high):
+        side = self._side(figures, _span)
+        if self._inside_control(figures[0]) or not side:
             return NO_EFFECT
-        return "helps" if (low > ceiling) == (self.better == "higher") else "hurts"
+        return "helps" if (side > 0) == (self.better == "higher") else "hurts"
+
+    def _side(self, figures: Sequence[Claim], span: Callable[[Claim], tuple[float, float]]) -> int:
+        """1 if its claim lies wholly above what it is set against, -1 if wholly below, and otherwise 0."""
+        low, high = span(figures[0])
+        floor, ceiling = span(figures[1]) if len(figures) > 1 else (float(self.against),) * 2
+        return 1 if low > ceiling else -1 if high < floor else 0
 
     def _inside_control(self, claim: Claim) -> bool:
         return self.against == claim.neutral and inside_control(claim)
@@ -59,6 +64,10 @@ class Decision:
         readings = ", against ".join(map(wording.reading, figures))
         if self._inside_control(figures[0]):
             readings += ", within what the A/A control allows"
+        elif outcome == NO_EFFECT and self._side(figures, _quoted_span):
+            # The quoted ranges alone would read as an effect, so show what kept it from being one.
+            intervals = (interval or value for value, interval in map(wording.this_run, figures))
+            readings += f", but the latest run's 95% interval is {', against '.join(intervals)}"
         return f"{self.subject} {verb} {self.condition}".rstrip() + f": {self.quantity} is {readings}"
 
     def sentence(self, claims: Sequence[Claim]) -> str:
@@ -71,6 +80,10 @@ def inside_control(claim: Claim) -> bool:
     seen, neutral = claim.quotable_history, claim.neutral
     settled = seen and (seen.low > neutral + claim.slack or seen.high < neutral - claim.slack)
     return claim.note.startswith(NO_EFFECT) and not settled
+
+
+def _quoted_span(claim: Claim) -> tuple[float, float]:
+    return (seen.low, seen.high) if (seen := claim.quotable_history) else _span(claim)
 
 
 def _span(claim: Claim) -> tuple[float, float]:

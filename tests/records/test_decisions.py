@@ -69,3 +69,15 @@ def test_a_decision_needs_a_number_and_a_direction():
 def test_runs_that_agree_outweigh_one_runs_wide_control(runs, slack, outcome):
     about = {"note": "no measurable effect", "slack": slack, "seen": Seen(-2, -3, -1, runs, 1)}
     assert decision().outcome([figure("ours", [-3, -1], **about)]) == outcome
+
+
+@pytest.mark.parametrize(
+    ("interval", "seen", "ending"),
+    [
+        ([-5, 1], Seen(-2, -3, -1, 6, 6), "on 6 cards), but the latest run's 95% interval is -5 to 1."),
+        ([-5, 1], Seen(-2, -3, 1, 6, 6), "on 6 cards)."),
+        ([-3, -1], Seen(-2, -3, -1, 6, 6), "on 6 cards)."),
+    ],
+)
+def test_an_interval_is_shown_where_it_alone_denies_an_effect(interval, seen, ending):
+    assert decision().sentence([figure("ours", interval, seen=seen)]).endswith(ending)
