@@ -21,7 +21,8 @@ def forget(results: Path, labs: Collection[str], before: datetime, only: str | N
         known = {home(r.lab, name) for h in histories.values() for r in h.runs for name in r.figures}
         if unknown := [lab for lab in labs if lab not in known]:
             hint = f" The labs that have one: {', '.join(sorted(known))}." if known else ""
-            raise UsageError(f"{results / (only or '')} has no run history of {', '.join(unknown)}.{hint}")
+            where = next(iter(histories)) if only else results
+            raise UsageError(f"{where} has no run history of {', '.join(unknown)}.{hint}")
         lost = {}
         for card, history in histories.items():
             kept, lost[card] = _split(history, labs, stamp(before), _stored(card))
