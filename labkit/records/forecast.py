@@ -17,8 +17,13 @@ from labkit.records.run import Run
 _FAR_DEVIATIONS, _FAR_SHARE = 8, 0.2
 
 
-def forecast(id: str, own: Run, others: Sequence[Run], measured_with: Mapping[str, Any]) -> Seen | None:
-    """Sums up the figure `id` of the run `own`. Gives None if every run of its code was disturbed."""
+def forecast(
+    id: str, own: Run, others: Sequence[Run], measured_with: Mapping[str, Any], slack: float = 0.0
+) -> Seen | None:
+    """Sums up the figure `id` of the run `own`. Gives None if every run of its code was disturbed.
+
+    A move within `slack` is never put down to an edit.
+    """
     usable = [run for run in others if run.revision == own.revision and run.has_parameters(measured_with)]
     alike = _analysed_alike(id, own, [run for run in usable if run.code == own.code])
     if not (quoted := _once_each(alike)):
@@ -26,12 +31,12 @@ def forecast(id: str, own: Run, others: Sequence[Run], measured_with: Mapping[st
     # Only earlier runs, so that trying an edit never moves the range of the code before it.
     first = min(run.recorded_at for run in quoted)
     earlier = _once_each(run for run in usable if run.recorded_at < first)
-    earlier = _near(id, earlier, earlier)
+    earlier = _near(id, earlier, earlier, slack)
 
     values = [run.figures[id] for run in quoted]
     median = statistics.median(values)
     seen = Seen(median, min(values), max(values), len(values), _cards(quoted))
-    if not earlier or _near(id, quoted, earlier):
+    if not earlier or _near(id, quoted, earlier, slack):
         behind = [*earlier, *quoted]
     else:  # the edit has moved the figure, which says nothing of how it varies
         behind = max(quoted, earlier, key=lambda runs: (min(_cards(runs), LEAST_FOR_A_RANGE), len(runs)))
@@ -80,13 +85,13 @@ def _once_each(runs: Iterable[Run]) -> list[Run]:
     return [run for run in found.values() if not run.flags]
 
 
-def _near(id: str, runs: list[Run], others: list[Run]) -> list[Run]:
+def _near(id: str, runs: list[Run], others: list[Run], slack: float) -> list[Run]:
     """Keeps the runs of each code that has come near the bulk of `others`."""
     if not others:
         return []
     middle = statistics.median_low(run.figures[id] for run in others)
     usual = statistics.median(abs(run.figures[id] - middle) for run in others)
-    far = max(_FAR_DEVIATIONS * usual, _FAR_SHARE * abs(middle))
+    far = max(_FAR_DEVIATIONS * usual, _FAR_SHARE * abs(middle), slack)
     near = {(run.code, run.analysis) for run in runs if abs(run.figures[id] - middle) <= far}
     return [run for run in runs if (run.code, run.analysis) in near]
 

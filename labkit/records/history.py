@@ -67,7 +67,8 @@ class History:
         for claim in sorted(claims, key=lambda claim: bool(claim.follows)):
             base, seen = done.get(claim.follows), None
             if claim.id in own.figures:
-                seen = forecast(claim.id, own, self.of(record.lab, claim.id), record.parameters)
+                runs = self.of(record.lab, claim.id)
+                seen = forecast(claim.id, own, runs, record.parameters, claim.slack)
             elif base and not claim.withheld:
                 seen = _scaled(base, claim)
             done[claim.id] = replace(claim, seen=seen)

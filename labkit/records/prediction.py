@@ -19,12 +19,20 @@ def predicted(readings: Sequence[Reading], figure: float, figures_cards: int) ->
     values = list(map(statistics.fmean, by_card.values()))
     if len(values) < LEAST_FOR_A_RANGE:
         values = [value for _, _, value in readings]
+    least = LEAST_REACH * abs(figure)
+    if _is_stepped(values):
+        return min(*values, figure - least), max(*values, figure + least)
     deviation, size = statistics.stdev(values), abs(statistics.fmean(values))
     if deviation < size / 4:  # a time's spread grows with the time; a difference near zero has no such scale
         deviation *= max(abs(figure) / size, 1)
     reach = _student(len(values) - 1) * deviation * math.sqrt(1 + 1 / figures_cards)
-    reach = max(reach, LEAST_REACH * abs(figure))
+    reach = max(reach, least)
     return figure - reach, figure + reach
+
+
+def _is_stepped(values: Sequence[float]) -> bool:
+    """Most values are exactly alike, as where the figure is one of the sizes tried. No bell curve fits."""
+    return values.count(statistics.mode(values)) > max(len(values) / 2, LEAST_FOR_A_RANGE - 1)
 
 
 @cache

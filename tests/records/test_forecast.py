@@ -41,6 +41,13 @@ def test_it_needs_three_runs_and_reaches_two_percent_at_least():
     assert expected(runs([100, 100, 100.1])) == pytest.approx((98, 102), abs=0.01)
 
 
+def test_the_range_of_a_stepped_figure_reaches_the_steps_seen():
+    history = [*runs([0.005] * 5 + [0.01]), *runs([0.002], start=6, fingerprint="refactored")]
+    seen = forecast("cost", history[-1], history, {}, slack=0.0085)
+    assert seen.median == 0.002
+    assert seen.expected == pytest.approx((0.002, 0.01), rel=0.03)
+
+
 @pytest.mark.parametrize("reruns", [1, 5])
 def test_it_holds_the_next_card_nine_times_in_ten_however_often_one_card_is_rerun(reruns):
     rng, held = np.random.default_rng(0), []
