@@ -91,10 +91,7 @@ def test_a_notebook_is_committed_with_outputs_and_without_timing_noise(name):
     notebook = labs_in(CHECKOUT / "labs")[name]
     text = notebook.path.read_text(encoding="utf-8")
     outputs = [output for cell in json.loads(text)["cells"] for output in cell.get("outputs", [])]
-    if any(path.parent.name == name for path in RECORDS):
-        assert any("image/png" in output.get("data", {}) for output in outputs)
-    else:
-        assert not outputs, "an earlier revision's figures must not stand under this one's code"
+    assert any("image/png" in output.get("data", {}) for output in outputs)
     assert not any(output["output_type"] == "error" or output.get("name") == "stderr" for output in outputs)
     assert '"papermill":' not in text and "iopub.execute_input" not in text
     assert "fmt: off" not in text
