@@ -97,7 +97,7 @@ class Notebook:
 
     @cached_property
     def measuring(self) -> list[Statement]:
-        return measuring(self.statements)
+        return measuring(self.statements, self.path.parent)
 
     @cached_property
     def measuring_parameters(self) -> list[str]:

@@ -1,9 +1,12 @@
-"""Which of a notebook's statements measure: those that call the Lab to, and whatever they read."""
+"""Which of a notebook's statements measure, which make claims, and whose work they use."""
 
 import ast
 import symtable
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
+
+from labkit.notebook.dependencies import Code, bound, lab_modules
 
 _MEASURES = {"measure", "verify", "kernels"}
 _MUTATORS = {"append", "extend", "insert", "update", "setdefault", "add", "pop", "remove", "sort", "clear"}
@@ -27,21 +30,51 @@ class Statement:
         return [call.args[0] for call in calls if getattr(call.func, "attr", "") == method]
 
 
-def measuring(statements: Sequence[Statement]) -> list[Statement]:
-    roots = [s for s in statements if any(getattr(n, "attr", "") in _MEASURES for n in ast.walk(s.node))]
+def measuring(statements: Sequence[Statement], labs: Path) -> list[Statement]:
+    """Picks the statements that measure, and every statement whose work they use."""
+    roots = _calling(_MEASURES, statements, labs)
     while True:  # calling a function that measures is measuring
         functions = {s.node.name for s in roots if isinstance(s.node, ast.FunctionDef)}
-        if not (callers := [s for s in statements if s.reads & functions and s not in roots]):
+        callers = [s for s in statements if s.reads & functions and s not in roots]
+        if not callers:
             return behind(roots, statements)
         roots += callers
 
 
+def claiming(statements: Sequence[Statement], labs: Path) -> list[Statement]:
+    """Picks the statements that make claims, and every statement whose work they use."""
+    roots = _calling({"claim"}, statements, labs)
+    while True:  # a function, or a partial, that makes claims is called by further statements
+        names = set[str]().union(*(statement.writes for statement in roots))
+        callers = [s for s in statements if s.reads & names and s not in roots]
+        if not callers:
+            return behind(roots, statements)
+        roots += callers
+
+
+def _calling(methods: set[str], statements: Sequence[Statement], labs: Path) -> list[Statement]:
+    """Picks the statements that use one of the Lab's `methods`, themselves or through a module in `labs`."""
+    imports = Code.of([statement.node for statement in statements if statement.is_import]).imports
+    through = set[str]()
+    for name, dotted in imports:
+        modules = lab_modules(Code("", imports=((name, dotted),)), labs)
+        if any(Code.read(path).lab_methods & methods for path in modules):
+            through.add(name)
+
+    def calls(statement: Statement) -> bool:
+        attributes = {node.attr for node in ast.walk(statement.node) if isinstance(node, ast.Attribute)}
+        return bool(attributes & methods or statement.reads & through)
+
+    return list(filter(calls, statements))
+
+
 def behind(roots: Sequence[Statement], statements: Sequence[Statement]) -> list[Statement]:
-    """`roots`, and every statement whose work they use."""
+    """Picks `roots`, and every statement whose work they use."""
     names = {"*"}
     while True:
         chosen = [s for s in statements if s in roots or s.writes & names]
-        if (grown := names.union(*(s.reads for s in chosen))) == names:
+        grown = names.union(*(statement.reads for statement in chosen))
+        if grown == names:
             return chosen
         names = grown
 
@@ -63,10 +96,6 @@ def describe(node: ast.stmt, section: str) -> Statement:
         own = {name.id for target in loops for name in ast.walk(target) if isinstance(name, ast.Name)}
         reads, writes = reads - (own - _unshadowed(node)), (writes | set(_changed_in_place(node))) - own
     return Statement(node, section, frozenset(reads), frozenset(writes))
-
-
-def bound(alias: ast.alias) -> str:
-    return alias.asname or alias.name.partition(".")[0]
 
 
 def _unshadowed(node: ast.AST) -> set[str]:

@@ -5,7 +5,7 @@ import textwrap
 
 import pytest
 
-from labkit.notebook import fingerprint
+from labkit.notebook import dependencies, fingerprint
 from labkit.notebook.document import Notebook
 from labkit.records.staleness import stale
 from tests.conftest import make_record, write_notebook
@@ -20,8 +20,10 @@ CELLS = [
     %matplotlib inline
     from labkit.lab import Lab
     from labkit.measure import timer
-    from harness.inputs import LONGEST
-    from harness.drawing import MARGIN
+    from labkit.decode import Trie
+    from common.drawing import MARGIN
+    from demo import claims
+    from demo.inputs import LONGEST
 
     lab = Lab("demo", globals())
     source = lab.kernels("demo.cu")
@@ -29,7 +31,7 @@ CELLS = [
     arms = {"plain": 1}
     arms["fused"] = 2
     shapes = []
-    shapes.append(31 + LONGEST)
+    shapes.append(31 + LONGEST + Trie.DEPTH)
     colour = "red"
     """,
     '''
@@ -49,22 +51,24 @@ CELLS = [
     """
     share = samples.median() / step_time_us
     lab.claim("share", "Of a step", share, headline=True)
+    claims.of_the_timings(lab, samples.head(12))
     lab.finish()
     """,
 ]
 FILES = {
-    "labs/kernels/demo.cu": """
+    "labs/demo/demo.cu": """
         #include "step.cuh"
-        #include "labkit/decode/kernels/shared.cuh"
+        #include "labkit/gpu/kernels/shared.cuh"
         // Adds one.
         __global__ void add(int* x) { *x += 1; /* in place */ printf("a//b"); }
     """,
-    "labs/harness/inputs.py": "from harness.filling import FILL\nLONGEST = 9",
-    "labs/harness/filling.py": "FILL = 7",
-    "labs/harness/drawing.py": "MARGIN = 4",
-    "labs/kernels/step.cuh": "constexpr int WIDTH = 32;",
-    "labs/kernels/other_lab.cu": "constexpr int OTHER = 1;",
-    "labkit/decode/kernels/shared.cuh": "constexpr int LANES = 32;",
+    "labs/demo/__init__.py": "",
+    "labs/demo/inputs.py": "from common.filling import FILL\nLONGEST = 9",
+    "labs/common/filling.py": "FILL = 7",
+    "labs/common/drawing.py": "MARGIN = 4",
+    "labs/demo/step.cuh": "constexpr int WIDTH = 32;",
+    "labs/other/other.cu": "constexpr int OTHER = 1;",
+    "labkit/gpu/kernels/shared.cuh": "constexpr int LANES = 32;",
     "labkit/measure/kernels/hold.cu": "constexpr int CAP = 100;",
     "labkit/measure/__init__.py": "from labkit.measure.timers import timer, unused",
     "labkit/measure/timers.py": '''
@@ -77,28 +81,65 @@ FILES = {
         def unused():
             return 111
     ''',
+    "labs/demo/claims.py": """
+        from common.units import MICRO
+        def of_the_timings(lab, table):
+            lab.claim("slowest", "The slowest", table.max() * MICRO)  # a minor one
+    """,
+    "labs/common/units.py": "MICRO = 1e6",
+    "labkit/gpu/kernels/unused.cuh": "constexpr int UNUSED = 1;",
+    "labkit/gpu/kernels/walk.cuh": "constexpr int STEPS = 8;",
+    "labkit/decode/__init__.py": """
+        from labkit.decode.decoder import Decoder
+        from labkit.decode.grammar.trie import Trie
+    """,
+    "labkit/decode/decoder.py": "from labkit.decode.engine import plan\nLOOP = 'tail'",
+    "labkit/decode/engine/__init__.py": "",
+    "labkit/decode/engine/plan.py": "RING = 48",
+    "labkit/decode/grammar/__init__.py": "",
+    "labkit/decode/grammar/trie.py": "from labkit.decode.model.config import VOCABULARY",
+    "labkit/decode/grammar/tools.py": """
+        from labkit.decode.grammar.lists.csv import ERROR
+        from labkit.decode.inputs.text import LIMIT
+        from labkit.decode.sizes import PAGE
+    """,
+    "labkit/decode/grammar/kernels/mask.cu": '#include "labkit/gpu/kernels/walk.cuh"\nint BITS = 1;',
+    "labkit/decode/grammar/lists/__init__.py": "FINGERPRINTED = False",
+    "labkit/decode/grammar/lists/csv.py": "ERROR = 'no header'",
+    "labkit/decode/inputs/__init__.py": "FINGERPRINTED = False",
+    "labkit/decode/inputs/text.py": "LIMIT = 'too long'",
+    "labkit/decode/model/__init__.py": "",
+    "labkit/decode/model/config.py": "VOCABULARY = 1000",
+    "labkit/decode/sizes.py": "PAGE = 16",
     "labkit/gpu/scope.py": "class Gpu:\n    alignment = 256",
 }
 
 
 @pytest.fixture
-def stale_after(project, monkeypatch):
-    """Records the lab, replaces `old` with `new` in the one place where it occurs, and looks again."""
-    monkeypatch.setattr(fingerprint, "_PACKAGE", project.root / "labkit")
-    notebook = Notebook(project.lab("01_demo", *CELLS, parameters=PARAMETERS))
-    for name, text in FILES.items():
-        (project.root / name).parent.mkdir(parents=True, exist_ok=True)
-        (project.root / name).write_text(textwrap.dedent(text))
-    hashed = fingerprint.fingerprint(notebook, {"size": 64})
+def edited(project, monkeypatch):
+    """Writes the lab with `old` replaced by `new`, in the one place where it occurs. Gives its notebook."""
+    monkeypatch.setattr(dependencies, "PACKAGE", project.root / "labkit")
+
+    def write(old="", new=""):
+        assert not old or "".join([PARAMETERS, *CELLS, *FILES.values()]).count(old) == 1
+        for name, text in FILES.items():
+            (project.root / name).parent.mkdir(parents=True, exist_ok=True)
+            (project.root / name).write_text(textwrap.dedent(text.replace(old, new)))
+        cells = (cell.replace(old, new) for cell in CELLS)
+        return Notebook(project.lab("01_demo", *cells, parameters=PARAMETERS.replace(old, new)))
+
+    return write
+
+
+@pytest.fixture
+def stale_after(edited):
+    """Records the lab, makes an edit if one is given, and looks again."""
+    hashed = fingerprint.fingerprint(edited(), {"size": 64})
     record = make_record(notebook="labs/01_demo.ipynb", fingerprint=hashed, parameters={"size": 64})
 
-    def edit(old=None, new=None):
-        if old:
-            assert "".join([PARAMETERS, *CELLS, *FILES.values()]).count(old) == 1
-            cells = (cell.replace(old, new) for cell in CELLS)
-            project.lab("01_demo", *cells, parameters=PARAMETERS.replace(old, new))
-            for name, text in FILES.items():
-                (project.root / name).write_text(textwrap.dedent(text.replace(old, new)))
+    def edit(*change):
+        if change:
+            edited(*change)
         return stale(record)
 
     return edit
@@ -124,7 +165,15 @@ HARMLESS = {
     "a saved measuring parameter": ("size = 64", "size = 65"),
     "a magic": ("%matplotlib inline", "!nvidia-smi"),
     "a module that only a plot uses": ("MARGIN = 4", "MARGIN = 5"),
-    "a name that only the analysis imports": ("import timer\n    from h", "import timer, unused\n    from h"),
+    "a name that only the analysis imports": ("import timer\n    from l", "import timer, unused\n    from l"),
+    "the lab's minor claims": ("table.max()", "table.min()"),
+    "what they are given": ("head(12)", "head(13)"),
+    "a module that only they use": ("1e6", "1e3"),
+    "a shared header that nothing includes": ("UNUSED = 1", "UNUSED = 2"),
+    "a module of decode that is not imported": ("'tail'", "'while'"),
+    "a sub-package that only that one imports": ("RING = 48", "RING = 24"),
+    "a reader of users' files": ("too long", "too large"),
+    "a reader inside a sub-package that counts": ("no header", "no heading"),
 }
 MATERIAL = {
     "the step": ("size + n", "size - n"),
@@ -133,8 +182,8 @@ MATERIAL = {
     "an item set in place": ('["fused"] = 2', '["fused"] = 3'),
     "a list grown in place": ("append(31", "append(33"),
     "labkit code that is never reached": ("111", "222"),
-    "a harness module": ("LONGEST = 9", "LONGEST = 8"),
-    "a module that the harness imports": ("FILL = 7", "FILL = 6"),
+    "a module of the lab": ("LONGEST = 9", "LONGEST = 8"),
+    "a common module that it imports": ("FILL = 7", "FILL = 6"),
     "the kernel": ("+= 1", "+= 2"),
     "a string that looks like a comment": ("a//b", "a//c"),
     "a header beside it": ("WIDTH = 32", "WIDTH = 64"),
@@ -143,6 +192,11 @@ MATERIAL = {
     "a constant behind it": ("WARM = 3", "WARM = 4"),
     "a kernel behind it": ("CAP = 100", "CAP = 200"),
     "the Gpu that a step is handed": ("256", "512"),
+    "the sub-package that defines an imported name": ("import PAGE", "import PAGE as SIZE"),
+    "its CUDA": ("BITS = 1", "BITS = 2"),
+    "a shared header that its CUDA includes": ("STEPS = 8", "STEPS = 9"),
+    "a sub-package that it imports": ("VOCABULARY = 1000", "VOCABULARY = 2000"),
+    "a top-level module that it imports": ("PAGE = 16", "PAGE = 32"),
 }
 
 
@@ -154,6 +208,35 @@ def test_this_edit_leaves_a_record_fresh(stale_after, what):
 @pytest.mark.parametrize("what", MATERIAL)
 def test_this_edit_makes_a_record_stale(stale_after, what):
     assert stale_after(*MATERIAL[what])
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "changes"),
+    [
+        ("median()", "mean()", True),
+        ("table.max()", "table.min()", True),
+        ("head(12)", "head(13)", True),
+        ("1e6", "1e3", True),
+        ("# a minor one", "# a lesser one", False),
+        ('label="time"', 'label="duration"', False),
+        ("MARGIN = 4", "MARGIN = 5", False),
+    ],
+)
+def test_the_analysis_hash_follows_claims_into_the_labs_modules(edited, old, new, changes):
+    before = fingerprint.analysis_hash(edited())
+    assert (fingerprint.analysis_hash(edited(old, new)) != before) == changes
+
+
+def test_a_module_that_measures_for_its_notebook_is_fingerprinted(project):
+    cells = "from demo import sweep", "table = sweep.run(lab, a)", "print(b)"
+    path = project.lab("demo", *cells, parameters="a = 1\nb = 2")
+    (project.labs / "demo").mkdir()
+    hashes = set()
+    for rounds in (3, 4):
+        (project.labs / "demo/sweep.py").write_text(f"def run(lab, n): return lab.measure(step, n, {rounds})")
+        hashes.add(fingerprint.fingerprint(Notebook(path), {}))
+    assert len(hashes) == 2
+    assert Notebook(path).measuring_parameters == ["a"]
 
 
 def test_outputs_and_renumbering_leave_it_fresh_but_a_lost_notebook_does_not(stale_after, project):

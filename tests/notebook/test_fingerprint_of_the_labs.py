@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from labkit.notebook import fingerprint
+from labkit.notebook import dependencies, fingerprint
 from labkit.notebook.document import labs_in
 from tests.conftest import CHECKOUT
 
@@ -37,7 +37,7 @@ def copy(tmp_path_factory):
 
     def hashes():
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(fingerprint, "_PACKAGE", root / "labkit")
+            patch.setattr(dependencies, "PACKAGE", root / "labkit")
             return {name: fingerprint.fingerprint(lab, {}) for name, lab in labs.items()}
 
     return root, hashes, hashes()
@@ -54,3 +54,16 @@ def test_an_edit_makes_just_these_labs_stale(copy, what):
         assert {lab for lab, now in hashes().items() if now != before[lab]} == expected
     finally:
         (root / name).write_text(original)
+
+
+def test_no_reader_of_users_files_and_no_file_of_claims_makes_a_lab_stale(copy):
+    root, hashes, before = copy
+    readers = [next(root.rglob(name)) for name in ("table_shapes.py", "text_file.py", "hub.py")]
+    originals = {path: path.read_text() for path in [*readers, *root.glob("labs/*/claims.py")]}
+    try:
+        for path, text in originals.items():
+            path.write_text(f"{text}\nADDED = 1")
+        assert hashes() == before
+    finally:
+        for path, text in originals.items():
+            path.write_text(text)
