@@ -32,7 +32,7 @@ LAB, CLAIM, KERNEL_LINE = (
 def slowed_copy(project: Path, card: dict[str, Any]) -> None:
     """One lab and its record, with a spin of a tenth of the recorded time added to one of its kernels."""
     folder = Path("results", card_slug(card["gpu"]))
-    for shared in ("labs/kernels", "labs/harness"):
+    for shared in (f"labs/{LAB}", "labs/common"):
         shutil.copytree(ROOT / shared, project / shared)
     for stored in (folder / LAB, folder / HISTORY / LAB):
         shutil.copytree(ROOT / stored, project / stored)
@@ -40,7 +40,7 @@ def slowed_copy(project: Path, card: dict[str, Any]) -> None:
         shutil.copy(path, project / path.relative_to(ROOT))
     recorded = next(claim for claim in Record.read(ROOT / folder / LAB / RECORD).claims if claim.id == CLAIM)
     cycles = round(float(recorded.measured or 0) * card["max_sm_mhz"] / 10) - LOOP_CYCLES
-    kernel = project / "labs/kernels/child_list.cu"
+    kernel = project / "labs/common/child_list.cu"
     if KERNEL_LINE not in (text := kernel.read_text()):
         sys.exit(f"{kernel.name} no longer has the line that this trial slows.")
     spin = f"    for (const long long start = clock64(); clock64() - start < {cycles};) {{}}\n"

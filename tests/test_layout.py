@@ -54,9 +54,7 @@ def test_what_reads_records_loads_no_cuda():
     assert not [name for name in named if name.partition(".")[0] == "cuda"]
 
 
-def test_labkit_imports_no_lab_no_harness_and_no_test():
-    assert not {name.partition(".")[0] for name in imports(*PACKAGE.rglob("*.py"))} & {
-        "labs",
-        "harness",
-        "tests",
-    }
+def test_labkit_imports_no_lab_and_no_test():
+    folders = {path.parent.name for path in CHECKOUT.glob("labs/*/__init__.py")}
+    imported = {name.partition(".")[0] for name in imports(*PACKAGE.rglob("*.py"))}
+    assert "common" in folders and not imported & {"labs", "tests", *folders}

@@ -143,7 +143,7 @@ def test_after_init_the_shipped_records_replay_until_a_kernel_is_edited(user, in
         labkit.lab.settings.driver_installed = lambda: False
         os.chdir("labs")
         assert "STALE" not in labkit.lab.Lab("timers", {{}}).provenance
-        with open("kernels/known_length.cu", "a") as kernel:
+        with open("timers/known_length.cu", "a") as kernel:
             kernel.write("__device__ int edited;")
         assert "STALE" in labkit.lab.Lab("timers", {{}}).provenance
         os.environ["LABKIT_RUN"] = settings

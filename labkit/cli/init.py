@@ -19,7 +19,7 @@ def command(args: Namespace) -> None:
 
 
 def init(folder: Path) -> None:
-    """Copy the notebooks, kernels and harness into `folder/labs`. What is there already stays as it is."""
+    """Copy the notebooks and their folders into `folder/labs`. What is there already stays as it is."""
     source, labs = shipped() / "labs", folder / "labs"
     found = (path.relative_to(source) for path in sorted(source.rglob("*")) if path.is_file())
     names = [name for name in found if not any(part.startswith((".", "__pycache__")) for part in name.parts)]

@@ -140,7 +140,7 @@ class Replay:
 
 
 def source_of(notebook: Notebook, filename: str) -> Source:
-    folder = PACKAGE_PARENT if filename.startswith("labkit/") else notebook.path.parent / "kernels"
+    folder = PACKAGE_PARENT if filename.startswith("labkit/") else notebook.path.parent
     return Source.read(folder / moved.KERNELS.get(filename, filename))
 
 

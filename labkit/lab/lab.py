@@ -77,7 +77,7 @@ class Lab:
         return "; ".join([where, *self._caveats("STALE: the code has changed since")])
 
     def kernels(self, filename: str) -> Source:
-        """A file in `kernels/` beside the notebook, or `labkit/...`. Compiled at once, in a replay too."""
+        """Reads and compiles a CUDA file, in a replay too. Its path starts at the notebook, or `labkit/`."""
         source = source_of(self._notebook, filename)
         needs = f"{filename} needs sm_{min(source.targets)} or later, and this card is sm_{self.card['sm']}"
         self.require(self.card["sm"] >= min(source.targets), needs, headline="run")

@@ -24,19 +24,19 @@ def test_init_copies_every_notebook_and_kernel_as_it_is(project, labkit):
 
 def test_a_second_init_restores_what_is_missing_and_touches_nothing_else(project, labkit):
     labkit("init")
-    (project.labs / "kernels/sweep.cu").write_text("// mine")
+    (project.labs / "decoder/sweep.cu").write_text("// mine")
     (project.labs / "04_timers.ipynb").rename(project.labs / "40_timers.ipynb")
-    (project.labs / "kernels/l2_window.cu").unlink()
-    (project.labs / "kernels/l2_window.cu").symlink_to(project.root / "nowhere")
+    (project.labs / "l2_window/l2_window.cu").unlink()
+    (project.labs / "l2_window/l2_window.cu").symlink_to(project.root / "nowhere")
     before = snapshot(project.root)
-    (project.labs / "kernels/graph_loop.cu").unlink()
+    (project.labs / "graph_loop/graph_loop.cu").unlink()
     code, out, _ = labkit("init")
     assert code == 0 and snapshot(project.root) == before
-    assert "copied  labs/kernels/graph_loop.cu" in out and "sweep.cu, which differs" in out
+    assert "copied  labs/graph_loop/graph_loop.cu" in out and "sweep.cu, which differs" in out
     assert "kept    labs/40_timers.ipynb\n" in out
 
 
-@pytest.mark.parametrize("name", ["place", "place/labs", "place/labs/kernels"])
+@pytest.mark.parametrize("name", ["place", "place/labs", "place/labs/common"])
 def test_a_file_in_the_way_is_refused_before_anything_is_copied(project, labkit, name):
     Path(name).parent.mkdir(parents=True, exist_ok=True)
     Path(name).write_text("mine")

@@ -15,7 +15,8 @@ def test_a_new_lab_is_numbered_after_the_others_and_passes_ruff(project, labkit)
     name, following = "a" * 40, len(labs_in(shipped() / "labs")) + 1
     code, out, _ = labkit("new", name)
     assert code == 0 and f"labs/{following:02}_{name}.ipynb" in out
-    assert set(snapshot(project.root)) == {f"labs/{following:02}_{name}.ipynb", f"labs/kernels/{name}.cu"}
+    made = (f"{following:02}_{name}.ipynb", f"{name}/{name}.cu", f"{name}/__init__.py")
+    assert set(snapshot(project.root)) == {f"labs/{path}" for path in made}
     assert not any(b"my_lab" in content for content in snapshot(project.root).values())
     nbformat.validate(nbformat.read(labs_in(project.labs)[name].path, 4))
     for command in (["check"], ["format", "--check"]):
@@ -32,16 +33,20 @@ def test_a_new_lab_is_numbered_after_the_others_and_passes_ruff(project, labkit)
     [
         *((name, "snake_case") for name in ("", "Mine", "2fast", "a-b", "../up", "a\n", 'a"', "a" * 41)),
         ("mine", "taken by labs/03_mine.ipynb"),
-        ("kept", "taken by labs/kernels/kept.cu"),
+        ("kept", "taken by labs/kept"),
+        ("helpers", "taken by labs/helpers.py"),
         ("graph_loop", "labkit's own 01_graph_loop.ipynb"),
         ("start_here", "labkit's own"),
-        ("known_length", "labkit's own known_length.cu"),
+        ("common", "what the labs share"),
+        ("lambda", "keyword"),
+        *((name, f"hide the Python module {name}") for name in ("random", "numpy", "cuda", "labkit")),
     ],
 )
 def test_a_bad_or_taken_name_is_refused_and_nothing_changes(project, labkit, name, cause):
     project.lab("03_mine", "pass")
-    (project.labs / "kernels").mkdir()
-    (project.labs / "kernels/kept.cu").write_text("// mine")
+    (project.labs / "kept").mkdir()
+    (project.labs / "helpers.py").write_text("MINE = 1")
+    (project.labs / "kept/kept.cu").write_text("// mine")
     before = snapshot(project.root)
     code, _, err = labkit("new", name)
     assert code == 2 and cause in err
@@ -51,7 +56,7 @@ def test_a_bad_or_taken_name_is_refused_and_nothing_changes(project, labkit, nam
 def test_with_no_gpu_a_kernel_still_compiles_and_an_error_names_its_line(project, labkit, toy):
     labkit("new", "sound")
     labkit("new", "faulty")
-    kernel = project.labs / "kernels/faulty.cu"
+    kernel = project.labs / "faulty/faulty.cu"
     kernel.write_text("\n" * 20 + "__device__ int mine = misspelt;\n" + kernel.read_text())
     code, out, _ = labkit("run", "sound", "faulty", "--replay")
     assert code == 1 and not project.results.exists()

@@ -16,6 +16,7 @@ def compiled(source, folder, file=None, old="", new=""):
     """With `file`, a path in labkit/decode, `old` becomes `new` there: a planted fault."""
     kernels = folder / "labkit/decode"
     shutil.copytree(CHECKOUT / "labkit/decode", kernels, ignore=shutil.ignore_patterns("*.py*"))
+    shutil.copytree(CHECKOUT / "labkit/gpu/kernels", folder / "labkit/gpu/kernels")
     if file:
         text = (kernels / file).read_text()
         assert old in text

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from harness.sequences import NEVER, decode, sequence, subject
+from graph_loop.sequences import NEVER, decode, sequence, subject
 from labkit.errors import WrongResult
 from labkit.measure import check_contracts
 

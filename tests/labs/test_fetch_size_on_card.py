@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from harness.dram import everywhere, make_pairs, scramble
+from common.dram import everywhere, make_pairs, scramble
 from labkit.gpu import cu
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from harness.trips import Steps
+from host_round_trip.trips import Steps
 from labkit.errors import WrongResult
 
 pytestmark = pytest.mark.unsanitized

@@ -11,7 +11,7 @@ from labkit.gpu import CompileError, Source
 from labkit.gpu.source import ALL_TARGETS
 from tests.conftest import CHECKOUT
 
-KERNELS = sorted([*CHECKOUT.glob("labs/kernels/*.cu"), *CHECKOUT.glob("labkit/**/kernels/*.cu")])
+KERNELS = sorted([*CHECKOUT.glob("labs/*/*.cu"), *CHECKOUT.glob("labkit/**/kernels/*.cu")])
 #: It is reported to reserve 3.5 GB.
 BULK_ROUTINE = b"__cuda_syscall_cp_async_bulk"
 
@@ -33,7 +33,7 @@ def test_no_kernel_imports_the_drivers_routine_for_bulk_copies_on_sm_120(path):
 
 
 def test_a_bulk_copy_to_the_cluster_would():
-    source = Source.read(CHECKOUT / "labs/kernels/bulk_rules.cu")
+    source = Source.read(CHECKOUT / "labs/weight_stream/bulk_rules.cu")
     assert BULK_ROUTINE in Source(
         source.text.replace("bulk.shared::cta", "bulk.shared::cluster"), source.path
     ).cubin(120)
@@ -64,7 +64,7 @@ def test_a_compile_error_names_its_line():
 
 def compiled(text, sm):
     """The assembler's log, and the bytes that each attention kernel spills."""
-    folders, log = [str(CHECKOUT / "labs/kernels"), str(CHECKOUT)], io.StringIO()
+    folders, log = [str(CHECKOUT / "labs/tree_mask"), str(CHECKOUT)], io.StringIO()
     options = ProgramOptions(arch=f"sm_{sm}", std="c++17", include_path=folders, ptxas_options=["-v"])
     Program(text, "c++", options).compile("cubin", logs=log)
     spills = re.findall(r"function 'attend_(\w+)'.*?(\d+) bytes spill stores", log.getvalue(), re.S)
@@ -82,7 +82,7 @@ def test_a_tree_tile_fits_its_card_and_the_headlines_arms_do_not_spill(open_lab,
 
 
 def test_the_hopper_tree_kernel_does_not_spill_and_its_products_overlap():
-    text = (CHECKOUT / "labs/kernels/tree_hopper.cu").read_text()
+    text = (CHECKOUT / "labs/tree_mask/tree_hopper.cu").read_text()
     log, spills = compiled(text, "90a")
     assert spills == dict.fromkeys(("all", "chain", "tree", "dense"), "0") and "serialized" not in log
     # With too few registers the assembler makes each product wait for the last, and says so.

@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness.dram import DEFAULT_MIB, table_bytes, too_small
+from common.dram import DEFAULT_MIB, table_bytes, too_small
 from labkit.notebook.document import labs_in
 from labkit.records.entries import entries
 from tests.conftest import CHECKOUT

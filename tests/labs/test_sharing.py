@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from harness.batch_job import affine, beside
-from harness.changes import folded
-from harness.links import ALONE, JOB_ALONE, Tails
+from common.batch_job import affine, beside
+from common.links import ALONE, JOB_ALONE, Tails
+from graph_update.changes import folded
 from labkit.errors import LabkitError
 
 

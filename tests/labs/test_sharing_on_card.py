@@ -6,12 +6,12 @@ from functools import partial
 
 import pytest
 
-from harness.batch_job import COMPUTE, MEMORY, Job, beside
-from harness.changes import Work
-from harness.links import Links
-from harness.models import Model
+from common.batch_job import COMPUTE, MEMORY, Job, beside
+from common.links import Links
+from graph_update.changes import Work
 from labkit.decode.model.seeded import SHAPES
 from labkit.errors import WrongResult
+from llama.models import Model
 
 pytestmark = pytest.mark.unsanitized
 

@@ -6,11 +6,11 @@ from functools import partial
 
 import pytest
 
-from harness.trees import EACH, chain, random_tree
 from labkit.errors import WrongResult
 from labkit.gpu import Source
 from labkit.gpu.card import attribute
 from labkit.measure import check_contracts, expect_equal
+from tree_mask.trees import EACH, chain, random_tree
 
 
 @pytest.fixture

@@ -15,15 +15,15 @@ EDITS = {
     "a local renamed": ("labkit/gpu/launch.py", r"\bnumber\b", "whole", set()),
     "a comment": ("labkit/gpu/launch.py", "# ", "# Note: ", set()),
     "a docstring": ("labkit/measure/timers.py", r'\A"""', '"""Reworded. ', set()),
-    "a kernel's comment": ("labs/kernels/l2_window.cu", r"\Z", "// A remark.\n", set()),
+    "a kernel's comment": ("labs/l2_window/l2_window.cu", r"\Z", "// A remark.\n", set()),
     "the plots": ("labkit/plots.py", *MORE_PYTHON, set()),
     "the catalogue": ("labkit/records/catalogue.toml", "guarantee", "hint", set()),
     "the report": ("labkit/report/content.py", *MORE_PYTHON, set()),
     "every grid forced to 1": ("labkit/gpu/launch.py", r"_three\(grid\)", "_three(1)", ALL),
     "the timers' kernels": ("labkit/measure/kernels/timing.cu", *MORE_CUDA, ALL),
-    "a kernel": ("labs/kernels/l2_window.cu", *MORE_CUDA, {"l2_window"}),
-    "a header": ("labs/kernels/scramble.cuh", *MORE_CUDA, {"hash_probe", "fetch_size"}),
-    "a harness module": ("labs/harness/rings.py", *MORE_PYTHON, {"trie_mask", "constant_cache"}),
+    "a kernel": ("labs/l2_window/l2_window.cu", *MORE_CUDA, {"l2_window"}),
+    "a header": ("labs/common/scramble.cuh", *MORE_CUDA, {"hash_probe", "fetch_size"}),
+    "a common module": ("labs/common/rings.py", *MORE_PYTHON, {"trie_mask", "constant_cache"}),
 }
 
 

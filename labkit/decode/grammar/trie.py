@@ -1,4 +1,4 @@
-"""A trie over token ids, in eight bytes a node. kernels/trie.cuh reads the same layout."""
+"""A trie over token ids, in eight bytes a node. gpu/kernels/trie.cuh reads the same layout."""
 
 import operator
 from collections.abc import Iterable, Sequence

@@ -1,6 +1,6 @@
 // The layout that Grammar.words() writes. grammar/nodes.py says what each kind of node does.
 #pragma once
-#include "trie.cuh"
+#include "labkit/gpu/kernels/trie.cuh"
 
 // Two symbols beyond the characters: the quote that closes a string, and an end token.
 constexpr unsigned CLOSE = 0x110000, END_OF_REPLY = 0x110001;

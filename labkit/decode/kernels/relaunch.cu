@@ -1,5 +1,5 @@
 // The last kernel of a graph that repeats itself. It is a file apart, because a WHILE body may hold no kernel that launches graphs.
-#include "edge.cuh"
+#include "labkit/gpu/kernels/edge.cuh"
 
 // The driver supplies this when it loads the cubin.
 extern "C" __device__ int cudaGraphLaunch(unsigned long long executable, unsigned long long stream);

@@ -1,7 +1,7 @@
 // A request and its progress, for every engine. All of it is data, so a new prompt or trie needs no new graph.
 #pragma once
-#include "argmax.cuh"
-#include "trie.cuh"
+#include "labkit/gpu/kernels/argmax.cuh"
+#include "labkit/gpu/kernels/trie.cuh"
 
 enum Status : unsigned { RUNNING, ENDED, CAPPED, CANCELLED, STUCK };
 

@@ -2,7 +2,7 @@
 // Both keep the tokens whose key is above some floor, and the draw is the best noisy score among those.
 // Top-k finds its floor by counting. Top-p never finds its own: it only asks whether the draw lies above it.
 #pragma once
-#include "argmax.cuh"
+#include "labkit/gpu/kernels/argmax.cuh"
 #include "philox.cuh"
 
 constexpr unsigned SHORTLIST = 1024;

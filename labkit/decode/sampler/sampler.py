@@ -22,7 +22,7 @@ from labkit.gpu.card import attribute
 from labkit.gpu.launch import Module, stream_handle
 
 MAX_BATCH = 256
-MEETING_BYTES, MAX_BLOCKS = 1152, 128  # as in kernels/argmax.cuh
+MEETING_BYTES, MAX_BLOCKS = 1152, 128  # as in gpu/kernels/argmax.cuh
 _FORMATS = ("float32", "float16", "bfloat16")
 _THREADS, _CACHED_LAUNCHES = 256, 256
 _Views = tuple[Matrix, Matrix | None, Matrix | None, Matrix | None]

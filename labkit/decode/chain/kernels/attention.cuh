@@ -1,7 +1,7 @@
 // Causal attention for a pass. A job is 16 query rows of one key head, over one split of its pages.
 // Which warp and split get a page depends on the page alone, so a token gets the same bits in any pass.
 #pragma once
-#include "labkit/decode/kernels/argmax.cuh"
+#include "labkit/gpu/kernels/argmax.cuh"
 #include "model.cuh"
 
 constexpr unsigned RUN = 2 * WARPS;  // pages that stay in one block, since joining blocks costs more than a second page

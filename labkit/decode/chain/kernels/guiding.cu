@@ -1,6 +1,6 @@
 // A request under a grammar, in place of steering.cu: the masks of a pass, and checking its guesses.
 #include "draft.cuh"
-#include "labkit/decode/kernels/edge.cuh"
+#include "labkit/gpu/kernels/edge.cuh"
 #include "row.cuh"
 
 extern "C" __device__ void cudaGraphSetConditional(unsigned long long handle, unsigned value);

@@ -21,8 +21,8 @@
 #define HEAD_NORM 0  // queries and keys are normalised too, as in Qwen3
 #endif
 
-#include "labkit/decode/kernels/edge.cuh"
-#include "labkit/decode/kernels/product.cuh"
+#include "labkit/gpu/kernels/edge.cuh"
+#include "labkit/gpu/kernels/product.cuh"
 #include "pass.cuh"
 
 constexpr unsigned HEADS = KV_HEADS * GROUP;

@@ -1,5 +1,5 @@
 // Moves rows of a checkpoint's matrix to where `Product` reads them. A block a row.
-#include "labkit/decode/kernels/product.cuh"
+#include "labkit/gpu/kernels/product.cuh"
 
 // Row r of `rows` becomes row row_to[r] of `packed`, and column c becomes column_to[c].
 extern "C" __global__ void pack(const unsigned short* rows, unsigned length, const unsigned* row_to, const unsigned* column_to,

@@ -1,6 +1,6 @@
 // What makes a request of the passes: taking it in, and choosing what the next pass reads. The same for every model.
-#include "labkit/decode/kernels/edge.cuh"
-#include "labkit/decode/kernels/gather.cuh"
+#include "labkit/gpu/kernels/edge.cuh"
+#include "labkit/gpu/kernels/gather.cuh"
 #include "row.cuh"
 
 // The driver supplies this when it loads the cubin.

@@ -3,9 +3,9 @@
 // The first cluster runs the layers, a block for each part, and hands shares on through its inboxes.
 // The last block watches for a cancel. Each of the others scores a range of the output head.
 // Launch it cooperatively, in clusters of PARTS: the roles wait for one another.
-#include "labkit/decode/kernels/cluster.cuh"
+#include "labkit/gpu/kernels/cluster.cuh"
 #include "layer.cuh"
-#include "labkit/decode/kernels/letters.cuh"
+#include "labkit/gpu/kernels/letters.cuh"
 #include "choice.cuh"
 
 constexpr unsigned STOP = ~0u;  // a round later than any other

@@ -1,7 +1,7 @@
 // The portable engine: a kernel for each layer, and one to choose the token. Shares pass through global memory.
 // Every kernel is guarded, so a step past the end does nothing.
 #include "choice.cuh"
-#include "labkit/decode/kernels/edge.cuh"
+#include "labkit/gpu/kernels/edge.cuh"
 #include "layer.cuh"
 
 // The driver supplies this when it loads the cubin.

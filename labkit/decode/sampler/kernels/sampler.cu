@@ -16,7 +16,7 @@
 #define LOOP true          // end a WHILE node when no row goes on
 #endif
 
-#include "labkit/decode/kernels/gather.cuh"
+#include "labkit/gpu/kernels/gather.cuh"
 #include "labkit/decode/kernels/truncation.cuh"
 #include "labkit/decode/kernels/walk.cuh"
 

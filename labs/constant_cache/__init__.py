@@ -1,0 +1,1 @@
+"""The code of `constant_cache` that no other lab uses."""

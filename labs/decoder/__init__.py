@@ -1,0 +1,1 @@
+"""The code of `decoder` that no other lab uses."""

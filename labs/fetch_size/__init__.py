@@ -1,0 +1,1 @@
+"""The code of `fetch_size` that no other lab uses."""

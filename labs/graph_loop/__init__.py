@@ -1,0 +1,1 @@
+"""The code of `graph_loop` that no other lab uses."""

@@ -1,0 +1,1 @@
+"""The code of `graph_update` that no other lab uses."""

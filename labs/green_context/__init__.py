@@ -1,0 +1,1 @@
+"""The code of `green_context` that no other lab uses."""

@@ -1,0 +1,1 @@
+"""The code of `handoff` that no other lab uses."""

@@ -1,1 +1,0 @@
-"""What the labs need besides their mechanisms: test inputs, NumPy references, and the peers' runs."""

@@ -1,0 +1,1 @@
+"""The code of `hash_probe` that no other lab uses."""

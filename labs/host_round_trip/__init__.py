@@ -1,0 +1,1 @@
+"""The code of `host_round_trip` that no other lab uses."""

@@ -1,0 +1,1 @@
+"""The code of `l2_window` that no other lab uses."""

@@ -1,0 +1,1 @@
+"""The code of `llama` that no other lab uses."""

@@ -1,0 +1,1 @@
+"""The code of `sampler` that no other lab uses."""

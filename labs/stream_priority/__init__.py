@@ -1,0 +1,1 @@
+"""The code of `stream_priority` that no other lab uses."""

@@ -1,0 +1,1 @@
+"""The code of `timers` that no other lab uses."""

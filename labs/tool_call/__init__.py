@@ -1,0 +1,1 @@
+"""The code of `tool_call` that no other lab uses."""

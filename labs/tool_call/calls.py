@@ -1,0 +1,170 @@
+"""The calls of `tool_call`, as prompts, grammars and scripts; and means over them."""
+
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from labkit.decode import Checkpoint, Grammar, load_grammar
+from labkit.decode.grammar.passes import Pass, passes
+from labkit.decode.grammar.vocabulary import read_vocabulary
+from labkit.decode.model.seeded import SHAPES, seeded
+from labkit.decode.verify.padding import padded_tokenizer
+from labkit.decode.verify.peer_grammars import Llguidance
+from labkit.decode.verify.suites import Case, read_suite
+from labkit.errors import UsageError
+from labkit.measure import Estimate
+from labkit.measure.stats import AGAIN
+from tool_call.own_calls import FREE_TEXT, OWN_CALLS
+
+SHAPE = SHAPES["1b"]
+MOST_TOKENS, CONTEXT = 250, 8192  # of a call; of a prompt with its call
+
+
+@dataclass(frozen=True)
+class Call:
+    case: Case
+    grammar: Grammar
+    prompt: list[int]
+    tokens: tuple[int, ...]  # without the end token
+
+    @property
+    def script(self) -> tuple[int, ...]:
+        return *self.tokens, self.grammar.end_tokens[0]
+
+    def passes(self, **how: bool) -> list[Pass]:
+        return passes(self.grammar, self.prompt, self.script, **how)
+
+
+class Suite:
+    """Nothing is loaded until an experiment asks."""
+
+    def __init__(self, path: str, tokenizer: str, seed: int) -> None:
+        self._path, self._source, self._seed = path, tokenizer, seed
+
+    @cached_property
+    def model(self) -> Checkpoint:
+        return seeded(SHAPE, self._seed, name="The seeded 1b shape")
+
+    @cached_property
+    def folder(self) -> Path:
+        self._temporary = tempfile.TemporaryDirectory()
+        return padded_tokenizer(self._source, SHAPE.vocabulary, Path(self._temporary.name))
+
+    @cached_property
+    def llguidance(self) -> Llguidance | None:
+        return Llguidance(self.folder) if find_spec("llguidance") else None
+
+    def prepared(self, case: Case, before: str = "") -> Call:
+        """With some free text before it, the call is in Qwen's style."""
+        grammar = load_grammar(case.tools, self.folder, "qwen" if before else "json", tool_choice="required")
+        text = f"{before}\n<tool_call>\n{case.text}\n</tool_call>" if before else case.text
+        tokenizer = read_vocabulary(self.folder, (), ()).tokenizer
+        assert tokenizer
+        return Call(case, grammar, grammar.prompt(case.messages), next(tokenizer.encode([text])))
+
+    @cached_property
+    def free_text(self) -> Call:
+        return self.prepared(FREE_TEXT)
+
+    @cached_property
+    def _judged(self) -> list[tuple[Case, Call | None, str]]:
+        return [(case, *self._usable(case)) for case in (read_suite(self._path) if self._path else OWN_CALLS)]
+
+    @property
+    def calls(self) -> list[Call]:
+        return [call for _, call, _ in self._judged if call]
+
+    def table(self) -> pd.DataFrame:
+        rows = [{"id": case.id, "left_out": why, **_counts(call)} for case, call, why in self._judged]
+        if len(self.calls) < 2:
+            raise UsageError(f"The suite needs two calls that can be scripted. The first: {rows[0]}.")
+        return pd.DataFrame(rows)
+
+    def _usable(self, case: Case) -> tuple[Call | None, str]:
+        """Every arm must write the very same tokens."""
+        try:
+            call = self.prepared(case)
+        except UsageError:
+            return None, "its tools or its question were refused"
+        if len(call.tokens) > MOST_TOKENS or len(call.prompt) + 2 * MOST_TOKENS > CONTEXT:
+            return None, "too long"
+        if not call.grammar.accepts(call.tokens):
+            return None, "not in the grammar"
+        try:
+            call.passes(skip=True)
+        except UsageError:
+            return None, "our forced tokens cut it differently"
+        if self.llguidance and not _follows(self.llguidance.matcher(case.tools), list(call.tokens)):
+            return None, "llguidance refuses it or cuts it differently"
+        return call, ""
+
+
+def _counts(call: Call | None) -> dict[str, int]:
+    if not call:
+        return {"prompt": 0, "tokens": 0, "forced": 0, "drafted": 0}
+    sizes = {"prompt": len(call.prompt), "tokens": len(call.tokens)}
+    return sizes | {"forced": len(call.passes(skip=True, draft=False)), "drafted": len(call.passes())}
+
+
+def _follows(matcher: Any, tokens: list[int]) -> bool:
+    while tokens:
+        step = matcher.compute_ff_tokens() or tokens[:1]
+        if step != tokens[: len(step)] or not matcher.consume_tokens(step):
+            return False
+        tokens = tokens[len(step) :]
+    return bool(matcher.is_accepting())
+
+
+Arms = Mapping[str, Callable[[], Mapping[str, float]]]
+
+
+def in_turn(calls: Sequence[Call], arms_for: Callable[[Call], Arms], rounds: int, seed: int) -> pd.DataFrame:
+    """Each call by every arm, in random order. The first arm runs twice, as the A/A control."""
+    rng, rows = np.random.default_rng(seed), []
+    for number, call in enumerate(calls):
+        arms = dict(arms_for(call))
+        arms[next(iter(arms)) + AGAIN] = next(iter(arms.values()))
+        for arm in arms.values() if number == 0 else ():  # a warm-up
+            arm()
+        for round_ in range(rounds):
+            for name in rng.permutation(list(arms)).tolist():
+                rows.append(
+                    {"call": number, "round": round_, "arm": name, "tokens": len(call.tokens), **arms[name]()}
+                )
+    return pd.DataFrame(rows)
+
+
+class Means:
+    """Over calls, with intervals from resampling them."""
+
+    def __init__(self, samples: pd.DataFrame, value: str = "us") -> None:
+        each = samples.pivot_table(value, "call", "arm", "median").assign(
+            tokens=samples.groupby("call")["tokens"].first()
+        )
+        picks = np.random.default_rng(0).integers(len(each), size=(2000, len(each)))
+        self._all, self._resampled = (
+            each.mean(),
+            pd.DataFrame(each.to_numpy()[picks].mean(1), columns=each.columns),
+        )
+
+    def of(self, figure: Callable[[Any], Any], neutral: float | None = None) -> Estimate:
+        """`figure` gets the arms' means by name, and `tokens`."""
+        low, high = np.percentile(figure(self._resampled), [2.5, 97.5]).tolist()
+        return Estimate(float(figure(self._all)), low, high, neutral is None or not low <= neutral <= high)
+
+    def time(self, arm: str) -> Estimate:
+        return self.of(lambda means: means[arm])
+
+    def ratio(self, first: str, second: str) -> Estimate:
+        return self.of(lambda means: means[first] / means[second], 1)
+
+    def control(self) -> Estimate:
+        again = next(arm for arm in self._all.index if arm.endswith(AGAIN))
+        return self.of(lambda means: means[again.removesuffix(AGAIN)] - means[again])

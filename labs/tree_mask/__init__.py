@@ -1,0 +1,1 @@
+"""The code of `tree_mask` that no other lab uses."""

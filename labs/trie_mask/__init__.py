@@ -1,0 +1,1 @@
+"""The code of `trie_mask` that no other lab uses."""

@@ -1,0 +1,1 @@
+"""The code of `weight_stream` that no other lab uses."""

@@ -1,0 +1,40 @@
+// One stage of a chain of matrix products, built on the decoder's own `Product`. The lab defines these for each matrix.
+#ifndef MATRIX_COLUMNS
+#define MATRIX_COLUMNS 2048u
+#define BLOCK_TILES 2u  // of 16 rows
+#endif
+#include "labkit/gpu/kernels/edge.cuh"
+#include "labkit/gpu/kernels/product.cuh"
+
+using Stage = Product<MATRIX_COLUMNS, BLOCK_TILES>;
+__device__ unsigned needs[] = {Stage::SHARED_BYTES};
+
+// Keeps a chain of any length in small whole numbers, so that it can be checked exactly.
+__device__ float wrapped(float sum) { return (int(sum) % 7 + 7) % 7 - 3; }
+
+extern "C" __global__ void __launch_bounds__(THREADS, 2)
+stage(const Piece* weights, unsigned rows, const Vectors<MATRIX_COLUMNS>* x, Vectors<32>* y, unsigned tokens,
+      bool load_first, bool evict_first, const Piece* next_weights, unsigned pieces_to_prefetch) {
+    Stage product(weights, evict_first);
+    let_next_start();
+    if (load_first) product.ring.fill();
+    wait_for_previous();
+    if (!load_first) product.ring.fill();
+#if __CUDA_ARCH__ >= 900
+    for (unsigned i = 4 * (threadIdx.x * gridDim.x + blockIdx.x); i + 4 <= pieces_to_prefetch; i += 4 * THREADS * gridDim.x)
+        asm volatile("cp.async.bulk.prefetch.L2.global [%0], 4096;" ::"l"(next_weights + i));
+#endif
+    product.multiply(*x, tokens);
+    __syncthreads();
+    const unsigned row = Stage::row();
+    for (unsigned round = 0, token; (token = Stage::token(round)) < tokens && Stage::has_row(rows); ++round) {
+        const float2 sums = product.result(token);
+        y[row / 32].set(token, row % 32, wrapped(sums.x)), y[row / 32].set(token, row % 32 + 8, wrapped(sums.y));
+    }
+}
+
+// A block for each row of the matrix, which is row `blockIdx.x + shift` of a pattern that repeats.
+extern "C" __global__ void fill(const unsigned short* pattern, unsigned period, unsigned stride, unsigned shift, unsigned short* packed) {
+    for (unsigned c = threadIdx.x; c < MATRIX_COLUMNS; c += blockDim.x)
+        packed[packed_at(blockIdx.x, c, MATRIX_COLUMNS, BLOCK_TILES)] = pattern[(blockIdx.x + shift) % period * stride + c];
+}
