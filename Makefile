@@ -26,7 +26,7 @@ labs: $(SETUP)
 	$(LABKIT) run $(ARGS)
 
 core: $(SETUP)
-	$(LABKIT) run graph_loop l2_window trie_mask --only $(ARGS)
+	$(LABKIT) run graph_loop l2_window trie_mask $(ARGS)
 
 # Two jobs at a time. Every GPU test is in test-rest, so no two share the card.
 test:

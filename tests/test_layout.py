@@ -10,7 +10,7 @@ from tests.conftest import CHECKOUT
 
 PACKAGE = CHECKOUT / "labkit"
 #: Each part may import those before it, and no others.
-ORDER = "errors moved notebook records plots gate report gpu measure decode budget lab runner cli".split()  # noqa: SIM905
+ORDER = "errors notebook records plots gate report gpu measure decode budget lab runner cli".split()  # noqa: SIM905
 WITHOUT_CUDA = ("notebook", "records", "gate", "report")
 #: What runs on the card is hashed, so it must not lean on code that is not.
 HASHED = {"errors", "gpu", "measure", "decode"}

@@ -17,7 +17,6 @@ def add_arguments(parser: ArgumentParser) -> None:
     add, mode = parser.add_argument, parser.add_mutually_exclusive_group().add_argument
     add_labs(parser)
     add("-p", nargs=2, action="append", default=[], metavar=("NAME", "VALUE"), help="set a parameter")
-    add("--only", action="store_true", help="leave out the labs that were split from those named")
     mode("--live", action="store_true", help="measure, or fail (default where there is a driver)")
     mode("--replay", action="store_true", help="use the recorded tables (default without one)")
     add_results(parser)
@@ -27,7 +26,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def command(args: Namespace) -> int:
-    jobs, results = plan.jobs(args.labs, args.p, args.only), results_of(args)
+    jobs, results = plan.jobs(args.labs, args.p), results_of(args)
     card = None if args.replay else plan.ask_card(args.device)
     if args.live and not card:
         raise LabkitError(

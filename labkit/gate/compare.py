@@ -10,9 +10,9 @@ from labkit.gate.judge import Judgement, by_kind, by_size
 from labkit.records.claims import Claim
 from labkit.records.folder import card_folders, good_records, is_earlier_driver, lab_folders, latest
 from labkit.records.history import History
-from labkit.records.moved import home, origin
 from labkit.records.record import RECORD, Record
 from labkit.records.run import Run
+from labkit.records.upgrade import with_rows_moved
 
 _Records = dict[str, Record]
 
@@ -61,7 +61,7 @@ def _cards(folder: Path) -> list[Path]:
 def _last_good(card: Path) -> dict[str, Record]:
     paths = {lab: folder / RECORD for lab, folder in lab_folders(card).items()}
     try:
-        return {lab: Record.read(path) for lab, path in paths.items() if path.exists()}
+        return with_rows_moved({lab: Record.read(path) for lab, path in paths.items() if path.exists()})
     except LabkitError as error:
         raise UsageError(f"The base cannot be trusted: {error}") from None
 
@@ -85,9 +85,9 @@ def _pairs(
 
 
 def _rows(records: _Records) -> dict[tuple[str, str], tuple[Record, Claim]]:
-    """By the lab that measures each today, whose own record wins."""
-    good = sorted((r for r in records.values() if not r.failed), key=lambda r: origin(r.lab) != r.lab)
-    return {(home(r.lab, claim.id), claim.id): (r, claim) for r in good for claim in r.claims}
+    """Indexes the claims of the records that did not fail, by lab and id."""
+    good = (record for record in records.values() if not record.failed)
+    return {(record.lab, claim.id): (record, claim) for record in good for claim in record.claims}
 
 
 def _card(

@@ -2,14 +2,12 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from labkit import moved
 from labkit.errors import LabkitError, UsageError, WrongResult
 from labkit.gpu import Gpu, Source
 from labkit.gpu.card import facts, open_card
@@ -21,8 +19,7 @@ from labkit.notebook.document import Notebook
 from labkit.notebook.fingerprint import fingerprint
 from labkit.notebook.places import results_to_read
 from labkit.records.history import History
-from labkit.records.lookup import recorded, results_to_replay
-from labkit.records.moved import origin
+from labkit.records.lookup import recorded
 from labkit.records.record import RECORD, Record, card_slug
 from labkit.records.staleness import stale
 
@@ -114,10 +111,7 @@ class Replay:
                 "so run it on that card again."
             )
         self.history = History.read(stored.path.parents[1]) if stored.path else History()
-        self._inherited, self._used = stored.lab != notebook.name, dict[str, None]()
-        self.record = (
-            replace(stored, lab=notebook.name, notebook=settings.place) if self._inherited else stored
-        )
+        self.record = stored
         self.stale = stale(self.record, notebook)
 
     def has(self, name: str) -> bool:
@@ -126,33 +120,24 @@ class Replay:
     def table(self, name: str, experiment: Experiment) -> pd.DataFrame:
         if not self.has(name):
             raise LabkitError(f"The record has no experiment named {name}. Measuring it needs a GPU.")
-        self._used[name] = None
         return self.record.table(name)
 
     def finished(self) -> Record:
-        """A lab that was split from another takes only its own samples along."""
-        if not self._inherited:
-            return self.record
-        steps = {name: self.record.steps[name] for name in self._used}
-        samples = {name: self.record.samples[name] for name in self._used}
-        seconds = round(sum(about.get("seconds", 0) for about in steps.values()), 1)
-        return replace(self.record, steps=steps, samples=samples, seconds=seconds)
+        return self.record
 
 
 def source_of(notebook: Notebook, filename: str) -> Source:
     folder = PACKAGE_PARENT if filename.startswith("labkit/") else notebook.path.parent
-    return Source.read(folder / moved.KERNELS.get(filename, filename))
+    return Source.read(folder / filename)
 
 
 def _find(notebook: Notebook, parameters: Mapping[str, Any], settings: Settings) -> Record:
     name = notebook.name
-    results = results_to_replay(settings.results, name)
+    results = results_to_read(settings.results, name)
     try:
         return recorded(results, name, parameters, settings.card, notebook.defaults)
     except LabkitError as error:
-        if isinstance(error, UsageError) or any(
-            any(results.rglob(f"{lab}/{RECORD}")) for lab in {name, origin(name)}
-        ):
+        if isinstance(error, UsageError) or any(results.rglob(f"{name}/{RECORD}")):
             raise
     # The cells that would compile these are never reached, and compiling needs no GPU.
     for source in (source_of(notebook, filename) for filename in notebook.kernel_files):

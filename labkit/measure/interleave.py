@@ -23,7 +23,6 @@ def interleave(
     replicates: int = 9,
     rounds: int = 5,
     warm_ms: float = 20,
-    blocks: int | None = None,
 ) -> pd.DataFrame:
     """One row a sample: `block` (its replicate), `round`, `arm`, and `us` or the timer's own columns.
 
@@ -31,9 +30,7 @@ def interleave(
     afresh, because two builds of one graph can differ by more than their samples do. Every round takes one
     sample of each arm in random order. The first arm is the baseline, and runs twice as the A/A control.
     `shared` makes, once a replicate, what all its arms should use; they then get that as a second argument.
-    `blocks` is an earlier name for `replicates`.
     """
-    replicates = replicates if blocks is None else blocks
     if not arms or replicates < MIN_REPLICATES or rounds < 1:
         raise UsageError(f"A comparison needs an arm, {MIN_REPLICATES} replicates and one round, or more.")
     baseline = next(iter(arms))

@@ -22,13 +22,13 @@ def labs_folder() -> Path:
     return (root if _has_labs(root) else shipped()) / "labs"
 
 
-def results_to_read(results: Path, lab: str = "*", shipped_as: str = "") -> Path:
+def results_to_read(results: Path, lab: str = "*") -> Path:
     """`results`, or the shipped ones while the project's own folder has no record of `lab`."""
     is_default = results.resolve() == (project_root() / "results").resolve()
     name = "*.json" if lab == "*" else "record.json"  # a failure can be reported, but not replayed
     has_any = any(any(results.glob(f"{above}*/{lab}/{name}")) for above in ("", "custom/*/"))
     fallback = shipped() / "results"
-    is_shipped = any(any(fallback.glob(f"*/{known}/*.json")) for known in (lab, shipped_as or lab))
+    is_shipped = any(fallback.glob(f"*/{lab}/*.json"))
     return fallback if is_default and not has_any and is_shipped else results
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from labkit.errors import LabkitError
 from labkit.records.record import RECORD, Record, failure
+from labkit.records.upgrade import with_rows_moved
 
 FAILURE = "failure.json"
 CUSTOM = "custom"
@@ -96,7 +97,7 @@ def latest(card: Path) -> dict[str, Record]:
     for lab, reason in damaged.items():
         records[lab] = failure(lab, {"gpu": facts["gpu"], "driver": ""}, reason)
         records[lab].recorded_at = ""
-    return dict(sorted(records.items()))
+    return with_rows_moved(records)
 
 
 def last_good(card: Path, lab: str) -> Record | None:
@@ -107,7 +108,8 @@ def last_good(card: Path, lab: str) -> Record | None:
 
 
 def good_records(card: Path) -> list[Record]:
-    return [record for lab in lab_folders(card) if (record := last_good(card, lab))]
+    records = {lab: record for lab in lab_folders(card) if (record := last_good(card, lab))}
+    return list(with_rows_moved(records).values())
 
 
 def good_elsewhere(card: Path, failed: Record) -> Record | None:

@@ -10,10 +10,9 @@ from labkit.records import run as run_file
 from labkit.records.claims import Claim, Seen
 from labkit.records.folder import folders_of_model
 from labkit.records.forecast import forecast
-from labkit.records.moved import home
 from labkit.records.record import Record
 from labkit.records.run import Run
-from labkit.records.upgrade import SPREAD, runs_of_spread
+from labkit.records.upgrade import earlier_history_files, upgraded_runs
 from labkit.records.writing import write_files
 
 HISTORY = "history"
@@ -26,7 +25,8 @@ class Damage:
     cause: str
 
     def hides_runs_of(self, lab: str) -> bool:
-        return self.path.name == SPREAD or self.path.parent.name == lab
+        is_of_one_lab = self.path.parent.parent.name == HISTORY
+        return self.path.parent.name == lab or not is_of_one_lab
 
     def __str__(self) -> str:
         return f"{self.path} cannot be read ({self.cause}), so its runs are left out. Restore it from git."
@@ -42,7 +42,7 @@ class History:
         """Takes in the folders that earlier drivers left too, since each run names its own driver."""
         runs, damaged = list[Run](), []
         for folder in folders_of_model(card):
-            for path in [*folder.glob(SPREAD), *sorted(folder.glob(f"{HISTORY}/*/[!.]*.json"))]:
+            for path in [*earlier_history_files(folder), *sorted(folder.glob(f"{HISTORY}/*/[!.]*.json"))]:
                 try:
                     runs += _runs_in(path)
                 except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
@@ -51,15 +51,15 @@ class History:
 
     @cached_property
     def by_figure(self) -> dict[tuple[str, str], list[Run]]:
-        """The runs that gave each figure, under the lab that measures it today."""
+        """The runs that gave each figure, by lab and claim."""
         found: dict[tuple[str, str], list[Run]] = {}
         for run in self.runs:
             for id in run.figures:
-                found.setdefault((home(run.lab, id), id), []).append(run)
+                found.setdefault((run.lab, id), []).append(run)
         return found
 
     def of(self, lab: str, id: str) -> list[Run]:
-        return self.by_figure.get((home(lab, id), id), [])
+        return self.by_figure.get((lab, id), [])
 
     def annotate(self, record: Record, claims: Sequence[Claim]) -> list[Claim]:
         """Gives `claims` of `record`, each knowing what its runs have shown."""
@@ -94,7 +94,7 @@ def _runs_in(path: Path) -> list[Run]:
     data = json.loads(path.read_bytes())
     if (version := data.pop("format")) > run_file.FORMAT:
         raise ValueError(f"it has format {version} and this labkit reads {run_file.FORMAT}: upgrade it")
-    return [Run(**fields) for fields in (runs_of_spread(data) if version == 1 else [data])]
+    return [Run(**fields) for fields in upgraded_runs(data, version)]
 
 
 def _scaled(base: Claim, follower: Claim) -> Seen | None:

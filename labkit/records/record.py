@@ -60,7 +60,6 @@ class Record:
     #: Each experiment's CSV text.
     samples: dict[str, str] = field(default_factory=dict, repr=False)
     decisions: list[Decision] = field(default_factory=list)
-    wide_fingerprint: str = ""  # only format 2 has one
     summary: list[str] = field(default_factory=list)  # the text to paste, with [claim] for each figure
     path: Path | None = field(default=None, compare=False)  # where it was read from
 
@@ -107,9 +106,7 @@ class Record:
 
     def files(self) -> dict[str, str]:
         data = {"format": FORMAT, **asdict(self)}
-        data = {
-            k: v for k, v in data.items() if k not in ("samples", "path") and (v or k != "wide_fingerprint")
-        }
+        del data["samples"], data["path"]
         defaults = {f.name: f.default for f in fields(Claim)}
         data["claims"] = [{k: v for k, v in claim.items() if v != defaults[k]} for claim in data["claims"]]
         text = json.dumps(data, indent=1, ensure_ascii=False) + "\n"

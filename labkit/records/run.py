@@ -10,7 +10,7 @@ from typing import Any
 
 from labkit.records.record import Record
 
-FORMAT = 2  # format 1 was one `spread.json` for a whole card
+FORMAT = 2
 
 
 @dataclass(frozen=True)

@@ -2,15 +2,14 @@
 
 import csv
 import io
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from labkit.records import effect, wording
 from labkit.records.claims import Claim, verdict
 from labkit.records.entries import Entry, entries
 from labkit.records.headlines import headline_markdown, losses_markdown
-from labkit.records.moved import has_moved, origin
+from labkit.records.upgrade import DROPPED_COLUMNS
 from labkit.records.writing import check_ours, write_text, writing
 
 COLUMNS = (
@@ -18,7 +17,7 @@ COLUMNS = (
     *("prior", "prior_source", "driver_reported", "measured", "ci_low", "ci_high", "verdict"),
     *("gpu", "driver", "recorded_at", "stale"),
     *("note", "flags", "method", "clock", "better", "tolerance", "card"),
-    *("runs", "run_low", "run_high", "run_median", "run_cards", "moved_to"),
+    *("runs", "run_low", "run_high", "run_median", "run_cards"),
     *("expect_low", "expect_high", "expect_runs", "expect_cards"),
 )
 _MARK = "# Results\n\nGenerated from the records in this folder; do not edit."
@@ -38,8 +37,8 @@ def _first_lines(data: bytes, count: int) -> str:
 
 
 def _has_our_header(data: bytes) -> bool:
-    """Releases only add columns at the end. Any other column is someone's own work."""
-    names = tuple(_first_lines(data, 1).split(","))
+    """Tells whether some release wrote this header. Any other column is someone's own work."""
+    names = tuple(name for name in _first_lines(data, 1).split(",") if name not in DROPPED_COLUMNS)
     return "card" in names and names == COLUMNS[: len(names)]
 
 
@@ -76,27 +75,17 @@ def as_csv(found: Sequence[Entry]) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(COLUMNS)
-    writer.writerows(map(_cell, row) for e in found for row in _rows(e, found))
+    writer.writerows(map(_cell, row) for e in found for row in (_row(e, c) for c in e.record.claims))
     return text.getvalue()
 
 
-def _rows(e: Entry, found: Sequence[Entry]) -> Iterator[list[object]]:
-    """The record's own rows, and then a copy of each that has moved to another lab, under this one's name."""
-    yield from ([e.record.lab, *_row(e, claim)] for claim in e.record.claims)
-    own = {claim.id for claim in e.record.claims}
-    for other in (other for other in found if other.card == e.card and not e.record.failed):
-        for claim in other.record.claims if origin(other.record.lab) == e.record.lab else ():
-            if has_moved(other.record.lab, claim.id) and claim.id not in own:
-                yield [e.record.lab, *_row(other, replace(claim, headline=False), other.record.lab)]
-
-
-def _row(e: Entry, claim: Claim, moved_to: str = "") -> list[object]:
+def _row(e: Entry, claim: Claim) -> list[object]:
     record, documented, prior = e.record, claim.documented, claim.prior
     stated = documented and (
         documented.value if documented.relation == "equal" else wording.documented(claim)
     )
     return [
-        *(claim.id, claim.headline, claim.statement, claim.unit, stated),
+        *(record.lab, claim.id, claim.headline, claim.statement, claim.unit, stated),
         *((documented.strength, documented.source) if documented else ("none", "")),
         *((prior.value, prior.source) if prior else ("", "")),
         *(claim.driver_reported, claim.measured, claim.low, claim.high, verdict(claim)),
@@ -109,7 +98,6 @@ def _row(e: Entry, claim: Claim, moved_to: str = "") -> list[object]:
         ),
         *(documented.tolerance if documented and not claim.is_behaviour else None, e.card),
         *((seen.runs, seen.low, seen.high, seen.median, seen.cards) if (seen := claim.seen) else [None] * 5),
-        moved_to,
         *((*seen.expected, seen.range_runs, seen.range_cards) if seen and seen.expected else [None] * 4),
     ]
 

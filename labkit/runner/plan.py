@@ -4,14 +4,14 @@ import json
 import re
 import subprocess
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from labkit.errors import LabkitError, UsageError
 from labkit.notebook.document import Notebook, find_lab, labs_in, suggestion
 from labkit.notebook.places import labs_folder
-from labkit.records.moved import origin, split_from
 from labkit.records.store import custom_folder
 from labkit.runner.child import python
 from labkit.runner.console import note
@@ -21,7 +21,13 @@ from labkit.runner.console import note
 class Job:
     notebook: Notebook
     overrides: dict[str, Any]  # only those that differ from their default
-    custom: Path | None = None  # inside the results folder, where a run with overrides is kept
+
+    @cached_property
+    def custom(self) -> Path | None:
+        """Where a run with overrides is kept, relative to the results folder."""
+        if not self.overrides:
+            return None
+        return custom_folder(Path(), self.notebook.name, self.recorded(self.overrides))
 
     @property
     def values(self) -> dict[str, Any]:
@@ -35,22 +41,17 @@ class Job:
         return self.recorded(self.notebook.measuring_parameters)
 
 
-def chosen(labs: Sequence[str], only: bool = False) -> list[Notebook]:
-    """These labs, or else all. Unless `only`, each brings along those that were split from it."""
-    folder, notebooks = labs_folder(), list(map(find_lab, labs))
-    for notebook in [] if only else list(notebooks):
-        beside = labs_in(notebook.path.parent)
-        notebooks += [beside[name] for name in split_from(notebook.name) if name in beside]
-    if not (notebooks := list(dict.fromkeys(notebooks)) or list(labs_in(folder).values())):
-        raise UsageError(f"There are no notebooks in {folder}.")
-    # A lab that was split off runs with its origin, so that a later lab can recall the rows of both.
-    families = list(dict.fromkeys(origin(notebook.name) for notebook in notebooks))
-    return sorted(notebooks, key=lambda notebook: families.index(origin(notebook.name)))
+def chosen(labs: Sequence[str]) -> list[Notebook]:
+    """Finds these labs, or all if none is named."""
+    notebooks = list(dict.fromkeys(map(find_lab, labs))) or list(labs_in(labs_folder()).values())
+    if not notebooks:
+        raise UsageError(f"There are no notebooks in {labs_folder()}.")
+    return notebooks
 
 
-def jobs(labs: Sequence[str], parameters: Sequence[Sequence[str]], only: bool = False) -> list[Job]:
-    """A parameter goes to each chosen lab that declares it."""
-    notebooks = chosen(labs, only)
+def jobs(labs: Sequence[str], parameters: Sequence[Sequence[str]]) -> list[Job]:
+    """Plans a job for each lab. A parameter goes to each of them that declares it."""
+    notebooks = chosen(labs)
     names = [notebook.name for notebook in notebooks]
     for notebook in notebooks:
         if not re.fullmatch(r"\w[\w-]*", notebook.name):
@@ -71,16 +72,7 @@ def jobs(labs: Sequence[str], parameters: Sequence[Sequence[str]], only: bool = 
         planned.append(Job(notebook, {k: v for k, v in values.items() if v != declared[k].default}))
     for warning in dict.fromkeys(warning for job in planned for warning in _check_files(job)):
         note(f"warning: {warning}")
-    return [replace(job, custom=_custom(job, planned)) for job in planned]
-
-
-def _custom(job: Job, planned: Sequence[Job]) -> Path | None:
-    """Labs that were once one share a folder when they run together, so that it has all the rows."""
-    parent = origin(job.notebook.name)
-    together = any(other.notebook.name == parent for other in planned)
-    family = [other for other in planned if origin(other.notebook.name) == parent] if together else [job]
-    overrides = {k: v for other in family for k, v in other.recorded(other.overrides).items()}
-    return custom_folder(Path(), parent if together else job.notebook.name, overrides) if overrides else None
+    return planned
 
 
 def _check_files(job: Job) -> Sequence[str]:

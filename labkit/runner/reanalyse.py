@@ -1,46 +1,49 @@
 """Recomputing the stored claims from the stored samples, with no GPU."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from labkit.errors import LabkitError
 from labkit.notebook.document import Notebook
 from labkit.records import folder, table
-from labkit.records.lookup import replayable
-from labkit.records.moved import origin
+from labkit.records.lookup import stored_record
 from labkit.records.record import Record
 from labkit.records.store import rewrite
+from labkit.records.upgrade import has_moved_rows
 from labkit.runner.console import say
 from labkit.runner.plan import Job
 from labkit.runner.run import Run, drawn_figure, new_run_folder
 
 
 def reanalyse(results: Path, notebooks: Sequence[Notebook]) -> bool:
-    """Whether every record could be. One that could not stays as it was."""
+    """Reanalyses these labs' records, and tells whether none failed. One that fails stays as it was."""
     table.check_replaceable(results)
-    outcomes = [done for card in folder.card_folders(results) for done in _card(card, notebooks)]
+    outcomes = []
+    for card in folder.card_folders(results):
+        scratch = new_run_folder()
+        outcomes += [_reanalyse_one(card, notebook, scratch) for notebook in notebooks]
     table.rebuild(results)
     return all(outcomes)
 
 
-def _card(card: Path, notebooks: Sequence[Notebook]) -> Iterator[bool]:
-    scratch, failed = new_run_folder(), set()
-    # Labs that were split from another go first, while its record still has their rows.
-    for notebook in sorted(notebooks, key=lambda notebook: origin(notebook.name) == notebook.name):
-        try:
-            if notebook.name in failed:
-                raise LabkitError("a lab that takes some of its rows could not be reanalysed")
-            stored = replayable(card, notebook.name)
-            if stored and stored.revision < notebook.revision:
-                say(f"{card.name}/{notebook.name}: left as it is, since it is of an earlier revision")
-            elif stored:
-                _rewrite(card, notebook, stored, scratch)
-                say(f"{card.name}/{notebook.name}: reanalysed")
-                yield True
-        except LabkitError as error:
-            failed.add(origin(notebook.name))
-            say(f"{card.name}/{notebook.name}: FAILED, and left as it was: {error}")
-            yield False
+def _reanalyse_one(card: Path, notebook: Notebook, scratch: Path) -> bool:
+    """Reanalyses the lab's record on `card`, if it has one. Gives False on a failure."""
+    name = f"{card.name}/{notebook.name}"
+    try:
+        stored = stored_record(card, notebook.name)
+        if not stored:
+            return True
+        if stored.revision < notebook.revision:
+            say(f"{name}: left as it is, since it is of an earlier revision")
+        elif has_moved_rows(stored):  # which today's notebook would drop
+            say(f"{name}: left as it is, since other labs measure some of its rows now")
+        else:
+            _rewrite(card, notebook, stored, scratch)
+            say(f"{name}: reanalysed")
+    except LabkitError as error:
+        say(f"{name}: FAILED, and left as it was: {error}")
+        return False
+    return True
 
 
 def _rewrite(card: Path, notebook: Notebook, stored: Record, scratch: Path) -> None:

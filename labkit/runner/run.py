@@ -13,13 +13,13 @@ from typing import Any
 from labkit.errors import LabkitError
 from labkit.notebook.document import Notebook
 from labkit.notebook.fingerprint import analysis_hash
-from labkit.notebook.places import project_root, shipped
+from labkit.notebook.places import project_root, results_to_read, shipped
 from labkit.records import store, table
 from labkit.records.entries import Entry, damage_in, entry
 from labkit.records.figure import key_figure
 from labkit.records.folder import FAILURE, last_good
 from labkit.records.history import History, add_records
-from labkit.records.lookup import NotRecorded, recorded, results_to_replay
+from labkit.records.lookup import NotRecorded, recorded
 from labkit.records.record import RECORD, Record, card_slug, failure
 from labkit.records.staleness import stale
 from labkit.records.writing import check_writable, write_files, write_text, writing
@@ -63,7 +63,7 @@ class Run:
                 continue  # becomes that lab's failed row
 
     def _results_for(self, job: Job) -> Path:
-        return self.results if self.card else results_to_replay(self.results, job.notebook.name)
+        return self.results if self.card else results_to_read(self.results, job.notebook.name)
 
     def _one(self, job: Job, scratch: Path) -> Entry:
         name = job.notebook.name

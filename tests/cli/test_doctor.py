@@ -23,7 +23,7 @@ from tests.gpu.test_driver_errors import DRIVER
 
 no_driver = pytest.mark.skipif(driver_installed(), reason="needs a machine without an NVIDIA driver")
 needs_cc = pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
-H200 = json.loads((CHECKOUT / "tests/released/format_2/h200/tree_mask/record.json").read_text())["card"]
+H200 = json.loads((CHECKOUT / "tests/stored/format_2/h200/tree_mask/record.json").read_text())["card"]
 GIB = 2**30
 
 

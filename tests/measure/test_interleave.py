@@ -47,7 +47,7 @@ class Bench:
 
 
 def test_every_round_samples_each_arm_once_and_the_first_arm_again():
-    table = Bench().run(blocks=6, rounds=3)
+    table = Bench().run(replicates=6, rounds=3)
     assert len(table) == 6 * 3 * 4
     for _, round_ in table.groupby(["block", "round"]):
         assert dict(zip(round_.arm, round_.code, strict=True)) == {
@@ -61,7 +61,7 @@ def test_every_round_samples_each_arm_once_and_the_first_arm_again():
 
 def test_every_block_builds_its_arms_afresh_and_discards_their_first_samples():
     bench = Bench()
-    table = bench.run(blocks=6, rounds=2)
+    table = bench.run(replicates=6, rounds=2)
     assert [sorted(built) for built in bench.builds] == [["a", "b", "b", "c"]] * 6
     assert len(set(map(tuple, bench.builds))) > 1
     assert (table.built_in == table.block).all()
@@ -74,7 +74,7 @@ def test_the_seed_fixes_the_order():
 
 
 def test_all_orders_are_equally_likely():
-    orders = Counter(Bench().run(blocks=6, rounds=100).groupby(["block", "round"]).arm.agg(tuple))
+    orders = Counter(Bench().run(replicates=6, rounds=100).groupby(["block", "round"]).arm.agg(tuple))
     assert len(orders) == 24
     assert chisquare(list(orders.values())).pvalue > 0.001
 
@@ -97,7 +97,7 @@ def test_collection_pauses_while_sampling_and_resumes_after_a_wrong_result():
     assert gc.isenabled() and not bench.open
 
 
-@pytest.mark.parametrize("options", [{"blocks": 5}, {"rounds": 0}])
+@pytest.mark.parametrize("options", [{"replicates": 5}, {"rounds": 0}])
 def test_too_little_for_an_interval_is_refused(options):
     with pytest.raises(UsageError):
         Bench().run(**options)

@@ -5,7 +5,6 @@ import shutil
 
 import pytest
 
-from labkit.records.moved import MOVED
 from tests.conftest import BUSY, read_rows, snapshot
 from tests.lab.toy import CELLS, CLAIM, FINISH, MEASURE, OPEN, PARAMETERS
 
@@ -158,12 +157,3 @@ def test_a_figure_for_the_readers_own_step_never_takes_the_defaults_runs(project
     assert cost["runs"] == ("3" if mode == "--replay" else "1")
     assert float(follower["expect_high"]) == pytest.approx(10 * float(cost["expect_high"]))
     assert (loner["runs"], loner["run_median"]) == ("1", "100")
-
-
-def test_a_row_that_moves_to_another_lab_takes_its_spread_along(project, toy, monkeypatch):
-    for us in (10.0, 10.25, 9.75):
-        toy.measure(us)
-    monkeypatch.setitem(MOVED, "part", ("demo", "cost"))
-    toy.write(OPEN, EDITED, CLAIM, FINISH, name="part")
-    toy.measure(10.0, "part")
-    assert [project.headlines()["part"][column] for column in ("runs", "expect_runs")] == ["1", "4"]

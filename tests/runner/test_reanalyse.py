@@ -4,11 +4,10 @@ import json
 
 import pytest
 
-from labkit.records.moved import MOVED
 from labkit.records.record import failure
 from labkit.records.store import store
 from labkit.runner.execute import execute
-from tests.conftest import CARD, make_claim, make_record, read_rows, snapshot
+from tests.conftest import CARD, make_record, snapshot
 from tests.lab.toy import CLAIM, FINISH, MEASURE, OPEN, PARAMETERS
 from tests.pictures import png
 
@@ -86,25 +85,3 @@ def test_a_later_failure_and_an_undrawn_figure_stay(project, toy, labkit, before
     toy.write(OPEN, MEASURE, HALVED, FINISH)
     assert labkit("reanalyse").code == 0 and stored(project)["claims"][0]["measured"] == 5
     assert (project.headlines()["demo"]["note"], figure.read_bytes()) == ("it hung", png("red"))
-
-
-@pytest.mark.parametrize("last_cell", [FINISH, "1 / 0"])
-def test_a_record_is_split_only_if_the_new_lab_can_take_its_rows(
-    project, toy, labkit, monkeypatch, last_cell
-):
-    record = make_record(1.0, make_claim(4.0, "moved", headline=False), parameters={"size": 64})
-    record.add_table("others", record.table("timings") * 2)
-    store(project.results, record)
-    monkeypatch.setitem(MOVED, "part", ("demo", "moved"))
-    toy.write(
-        OPEN, MEASURE.replace("timings", "others"), CLAIM.replace('"cost"', '"moved"'), last_cell, name="part"
-    )
-
-    code = labkit("reanalyse", "demo").code
-
-    rows = [(r["lab"], r["claim"], r["measured"]) for r in read_rows(project.results / "results.csv")]
-    if last_cell == FINISH:
-        assert (code, rows) == (0, [("demo", "cost", "4"), ("demo", "moved", "8"), ("part", "moved", "8")])
-        assert list(stored(project, "part")["steps"]) == ["others"]
-    else:
-        assert (code, rows) == (1, [("demo", "cost", "1"), ("demo", "moved", "4")])

@@ -32,14 +32,12 @@ def test_a_format_1_record_opens_with_every_claim_and_sample():
 def test_every_run_of_a_released_spread_opens_and_can_be_copied_into_the_history(project, labkit, card):
     def figures(history):
         return {
-            (r.lab, r.recorded_at, r.unit, r.fingerprint, *each)
-            for r in history.runs
-            for each in r.figures.items()
+            (r.recorded_at, r.unit, r.fingerprint, *each) for r in history.runs for each in r.figures.items()
         }
 
     expected = {
-        (lab, run["recorded_at"], run["unit"], (stored | run)["fingerprint"], id, values[at])
-        for lab, stored in json.loads((card / "spread.json").read_text())["labs"].items()
+        (run["recorded_at"], run["unit"], (stored | run)["fingerprint"], id, values[at])
+        for stored in json.loads((card / "spread.json").read_text())["labs"].values()
         for at, run in enumerate(stored["runs"])
         for id, values in stored["values"].items()
         if values[at] is not None
@@ -85,5 +83,20 @@ def test_a_format_2_record_opens_with_its_decisions():
     record = latest(card)["tree_mask"]
     assert [claim.measured for claim in record.claims] == [claim["measured"] for claim in stored["claims"]]
     assert [asdict(decision) for decision in record.decisions] == stored["decisions"] != []
-    assert record.wide_fingerprint == stored["wide_fingerprint"]
     assert set(record.samples) == set(stored["steps"])
+
+
+@pytest.mark.parametrize("more", ["", ",runs,run_low,run_high,run_median,run_cards,moved_to"])
+def test_the_tables_of_an_earlier_release_are_renewed(project, labkit, more):
+    header = (
+        "lab,claim,headline,statement,unit,documented,documented_as,source,prior,prior_source,driver_reported,"
+        "measured,ci_low,ci_high,verdict,gpu,driver,recorded_at,stale,note,flags,method,clock,better,tolerance,card"
+    )
+    shutil.copytree(CARD.parent, project.results)
+    (project.results / "results.csv").write_text(f"{header}{more}\n")
+    (project.results / "README.md").write_text(
+        "# Results\n\nGenerated from the records in this folder; do not edit."
+    )
+    assert labkit("report").code == 0
+    text = (project.results / "results.csv").read_text()
+    assert text.startswith(f"{header},") and "floor_graph" in text and "moved_to" not in text
