@@ -65,6 +65,3 @@ def check_coherence(
         }
         rows += [(name, check, *outcome) for check, outcome in outcomes.items()]
     return pd.DataFrame(rows, columns=["decoder", "check", *criteria.Outcome._fields])
-
-
-gate = check_coherence  # its earlier name, which copied notebooks import

@@ -194,10 +194,6 @@ def test_what_cannot_be_judged_is_refused(changes):
         judge({"it": Honest()}, **changes)
 
 
-def test_copied_notebooks_find_the_check_under_its_earlier_name():
-    assert coherence.gate is coherence.check_coherence
-
-
 @pytest.fixture(scope="module")
 def cut(tmp_path_factory):
     """Prompts in a tokenizer of one token a character."""
