@@ -2,7 +2,10 @@
 
 import json
 import re
+import shutil
+import sys
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import matplotlib.pyplot as plt
 import pytest
@@ -17,9 +20,35 @@ def replays(record):
     return Record.read(record).revision == labs_in(LABS)[record.parent.name].revision
 
 
+@contextmanager
+def lifted(name, labs):
+    """Works in the folder `labs`, which gets only the lab's notebook, its own folder and `common/`."""
+    if not labs.exists():
+        for folder in (name, "common"):
+            shutil.copytree(LABS / folder, labs / folder)
+        shutil.copy(labs_in(LABS)[name].path, labs)
+    packages = {path.parent.name for path in LABS.glob("*/__init__.py")}
+
+    def forget_modules():
+        loaded = [module for module in sys.modules if module.partition(".")[0] in packages]
+        return {module: sys.modules.pop(module) for module in loaded}
+
+    originals = forget_modules()
+    try:
+        with pytest.MonkeyPatch.context() as patch:
+            patch.chdir(labs)
+            patch.setattr(sys, "path", [str(labs), *(entry for entry in sys.path if entry != str(LABS))])
+            yield
+    finally:
+        forget_modules()
+        sys.modules.update(originals)
+
+
 class Reader:
+    """Runs the cells of a notebook in the current folder."""
+
     def __init__(self, name, shown, until="lab.finish()"):
-        self.notebook, self.shown = labs_in(LABS)[name], shown
+        self.notebook, self.shown = labs_in(Path.cwd())[name], shown
         cells = [cell["text"] for cell in self.notebook.cells if cell["code"]]
         self.parameters, self.opening, *self.cells = cells[
             : [until in cell for cell in cells].index(True) + 1

@@ -5,6 +5,8 @@ import json
 import re
 import shutil
 from dataclasses import asdict, replace
+from importlib import import_module
+from pathlib import Path
 
 import pytest
 
@@ -16,7 +18,7 @@ from labkit.records.entries import entries
 from labkit.records.headlines import headline_markdown
 from labkit.records.record import Record
 from tests.conftest import CHECKOUT, read_rows, snapshot
-from tests.labs.cells import replayed, replays
+from tests.labs.cells import lifted, replayed, replays
 
 RESULTS = CHECKOUT / "results"
 RECORDS = [path for path in sorted(RESULTS.glob("*/*/record.json")) if replays(path)]
@@ -36,8 +38,19 @@ def assert_same_analysis(fresh, stored):
 
 
 @pytest.mark.parametrize("path", RECORDS, ids=lambda path: str(path.parent.relative_to(RESULTS)))
-def test_a_records_claims_are_those_of_a_replay_whether_or_not_it_is_stale(in_labs, tmp_path, path):
-    assert_same_analysis(replayed(path.parent.name, path, in_labs, tmp_path)[1], Record.read(path))
+def test_a_lifted_lab_compiles_and_replays_to_its_records_claims(in_labs, tmp_path, tmp_path_factory, path):
+    name = path.parent.name
+    # A lab's records share one copy, so that its kernels are compiled once.
+    with lifted(name, tmp_path_factory.getbasetemp() / f"lifted_{name}" / "labs"):
+        _, fresh = replayed(name, path, in_labs, tmp_path)
+    assert_same_analysis(fresh, Record.read(path))
+
+
+def test_a_lifted_lab_cannot_reach_another(tmp_path):
+    with lifted("timers", tmp_path / "labs"):
+        assert Path(import_module("common").__file__).is_relative_to(tmp_path)
+        with pytest.raises(ModuleNotFoundError):
+            import_module("graph_loop")
 
 
 def test_halving_every_estimate_would_be_caught(in_labs, tmp_path, monkeypatch):
