@@ -54,6 +54,8 @@ class HubHandler(BaseHTTPRequestHandler):
         self.send_response(hub.absent if data is None else 200)
         data = data or b""
         self.send_header("X-Repo-Commit", self.commit(path))
+        if "/lab/tiny/resolve/" in path and not (hub.folder / path.rpartition("/")[2]).exists():
+            self.send_header("X-Error-Code", "EntryNotFound")
         if hub.reason:
             self.send_header("X-Error-Message", hub.reason)
         self.send_header("ETag", f'"{hashlib.sha256(data).hexdigest()}"')

@@ -2,6 +2,6 @@
 
 
 def shown(value: object, limit: int = 60) -> str:
-    """Short, and with nothing that a terminal would obey."""
+    """Quotes `value` briefly, with nothing that a terminal would obey."""
     text = repr(value[: limit + 1] if isinstance(value, str | list | tuple) else value)
     return text if len(text) <= limit else text[:limit] + "..."

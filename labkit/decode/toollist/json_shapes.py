@@ -11,7 +11,7 @@ from functools import lru_cache
 from typing import Any
 
 from labkit.decode.inputs.quoting import shown
-from labkit.decode.toollist.json_text import MAX_DEPTH, documents
+from labkit.decode.toollist.json_text import TOO_DEEP, documents
 from labkit.errors import UsageError
 
 Entries = Iterator[tuple[str, Any]]
@@ -55,8 +55,8 @@ def json_entries(text: str, warnings: list[str], found: Found | None, *, json_li
                 yield from walk.items(value, place, None)
             else:
                 yield from walk.entry(value, place, None)
-        except RecursionError:  # JSON in a string in JSON, over and over
-            raise UsageError(f"{place}: the JSON is nested deeper than {MAX_DEPTH} levels.") from None
+        except RecursionError:
+            raise UsageError(f"{place}: {TOO_DEEP}") from None
     warnings += walk.warnings()
 
 

@@ -10,18 +10,16 @@ from typing import Any
 
 from labkit.decode.inputs.quoting import shown
 from labkit.decode.inputs.text_file import read_text
-from labkit.decode.toollist.json_shapes import OPENAPI, Found, json_entries
+from labkit.decode.toollist.json_shapes import Found, json_entries
 from labkit.decode.toollist.json_text import unwrapped
 from labkit.decode.toollist.table_shapes import table_entries, trimmed
 from labkit.errors import UsageError
 
 MAX_ENTRIES = 1_000_000
-#: In characters, or in ids.
-MAX_NAME_LENGTH, MAX_TOTAL_LENGTH = 1024, 16_000_000
+MAX_NAME_LENGTH = 1024  # in characters, or in ids
+MAX_TOTAL_LENGTH = 16_000_000
 _UNDECODED = re.compile("[\udc80-\udcff]")
 _DAMAGED = re.compile("[\ud800-\udfff\ufffd]")
-# `jq .name` prints JSON strings. Only an escape sets them apart from quoted CSV cells.
-_ESCAPED_STRINGS = re.compile(r'(?=[^\\]*+\\)(?:\s*+"(?:[^"\\\n]|\\.)*+")++\s*\Z')
 
 Names = tuple[str, ...] | tuple[tuple[int, ...], ...]
 
@@ -33,7 +31,7 @@ class ToolList:
 
 
 def read_tool_list(path: str | os.PathLike[str], found: Found | None = None) -> ToolList:
-    """Raises UsageError, with the cause and the place, for whatever it would have to guess silently.
+    """Reads the names in a file. Where it would have to guess, a UsageError gives the cause and the place.
 
     `found` gets the whole definition of each tool that has one.
     """
@@ -45,6 +43,7 @@ def read_tool_list(path: str | os.PathLike[str], found: Found | None = None) -> 
 
 
 def tool_list(text: str, suffix: str, found: Found | None) -> ToolList:
+    """Reads the names in `text`, which came from a file with that suffix."""
     warnings: list[str] = []
     places = _distinct(_entries(text, suffix, warnings, found))
     if not places:
@@ -57,24 +56,22 @@ def tool_list(text: str, suffix: str, found: Found | None) -> ToolList:
 
 
 def _entries(text: str, suffix: str, warnings: list[str], found: Found | None) -> Iterator[tuple[str, Any]]:
-    json_lines, spreadsheet = suffix in (".jsonl", ".ndjson"), suffix in (".csv", ".tsv")
+    """Yields each entry after its place, reading `text` as JSON or else as a table."""
+    json_lines = suffix in (".jsonl", ".ndjson")
     if json_lines or suffix == ".json" or re.match(r"\s*[\[{]", text):
         return json_entries(text, warnings, found, json_lines=json_lines)
-    if not spreadsheet and _ESCAPED_STRINGS.match(text):
-        return json_entries(text, warnings, found, json_lines=True)
-    if re.search(r"""^(openapi|swagger): *["']?\d""", text, re.MULTILINE):
-        raise UsageError(OPENAPI)
-    return table_entries(text, warnings, spreadsheet=spreadsheet)
+    return table_entries(text, warnings, spreadsheet=suffix in (".csv", ".tsv"))
 
 
 def _distinct(entries: Iterable[tuple[str, Any]]) -> dict[Any, str]:
-    """Each name, with the place where it first appears."""
+    """Maps each name to the place where it first appears."""
     places: dict[Any, str] = {}
     kind, total = None, 0
     for count, (place, entry) in enumerate(entries, 1):
         if count > MAX_ENTRIES:
             raise UsageError(f"{place}: the list is longer than the limit of {MAX_ENTRIES:,} entries.")
-        if type(entry) is not (kind := kind or type(entry)):
+        kind = kind or type(entry)
+        if type(entry) is not kind:
             raise UsageError(f"{place}: the list mixes names with lists of token ids.")
         name = _checked(entry, place)
         if name not in places:
@@ -88,6 +85,7 @@ def _distinct(entries: Iterable[tuple[str, Any]]) -> dict[Any, str]:
 
 
 def _checked(entry: str | list[Any], place: str) -> str | tuple[int, ...]:
+    """Checks that `entry` is a usable name or list of token ids, and gives it in a hashable form."""
     if len(entry) > MAX_NAME_LENGTH:
         raise UsageError(f"{place}: the name is {len(entry):,} long, past the limit of {MAX_NAME_LENGTH:,}.")
     if not (trimmed(entry) if isinstance(entry, str) else entry):
@@ -109,10 +107,11 @@ def _checked(entry: str | list[Any], place: str) -> str | tuple[int, ...]:
 
 
 def _composed(places: dict[str, str], warnings: list[str]) -> dict[str, str]:
-    """macOS decomposes accents, and models write them composed. A list with both spellings keeps both."""
+    """Composes accents, as models write them and macOS does not. A list with both spellings keeps both."""
     result, changed, twins = {}, [], []
     for name, place in places.items():
-        if unicodedata.is_normalized("NFD", name) and (whole := unicodedata.normalize("NFC", name)) != name:
+        whole = unicodedata.normalize("NFC", name)
+        if whole != name and unicodedata.is_normalized("NFD", name):
             if whole in places:
                 twins.append(f"{name!a} ({place}) and {whole!a} ({places[whole]})")
             else:
@@ -127,16 +126,9 @@ def _composed(places: dict[str, str], warnings: list[str]) -> dict[str, str]:
 
 
 def _doubts(places: dict[str, str]) -> Iterator[str]:
-    """Names that are kept as written, but that few tools really have."""
+    """Warns of names that are kept as written, but that few tools really have."""
     if odd := [name for name in places if " " in name or not name.isprintable()]:
         yield (
             f"{len(odd):,} name(s) have a space or an invisible character and are kept as written, "
             f"first {shown(odd[0])} ({places[odd[0]]})."
         )
-    for name in (name for name in places if not name.isascii()):
-        try:
-            meant = name.encode("cp1252").decode("utf-8")
-        except UnicodeError:
-            continue
-        yield f"{shown(name)} ({places[name]}) is kept as written, but looks like {shown(meant)} misread."
-        break

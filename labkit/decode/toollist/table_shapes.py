@@ -17,7 +17,16 @@ _HEADINGS = ("name", "toolname", "functionname")
 _LOOSE_HEADINGS = ("tool", "function", "names", "toolnames", "tools", "functions")
 _PADDING = re.compile(r"[\s\u200b\u200e\u200f\u2060\ufeff]*")
 _SEP_LINE = re.compile(r'\A"?sep=(.)"?[,;\t ]*$', re.IGNORECASE | re.MULTILINE)
-_JSON_LIKE = re.compile(r"""^[\[\]{}]|[\[{]$|["']\s*:|[\[{]\s*["'{\[]|^["'].*["']\s*[,\]]""")
+_JSON_LIKE = re.compile(
+    r"""
+    ^[\[\]{}] | [\[{]$       # a bracket at either end
+    | ["']\s*:               # a key
+    | [\[{]\s*["'{\[]        # the start of a list or an object
+    | ^["'].*["']\s*[,\]]    # an item of a list
+    | ^"[^\\]*\\.*"$          # a string with an escape
+    """,
+    re.VERBOSE,
+)
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f]")
 _RULE = re.compile(r":?-{2,}:?")
 _MARKUP = re.compile(r"`([^`]+)`|\*\*(.+)\*\*|\[(.+)\]\(\S*\)")
@@ -155,13 +164,15 @@ def _column(text: str, header: _Header, warnings: list[str]) -> Iterator[tuple[i
             )
         if _JSON_LIKE.search(_without_markup(name)):
             raise _not_a_name(line, name)
+        if name.startswith('"'):  # csv takes a quote as text if anything stands before it
+            raise UsageError(f"line {line}: {shown(name)} keeps its quotes. Remove what stands before them.")
         yield line, name
 
 
 def _not_a_name(line: int, text: str) -> UsageError:
     return UsageError(
         f"line {line}: {shown(text)} looks like part of JSON or of a program. A JSON file must start with "
-        "its [ or {, with nothing before it."
+        "its [ or {, with nothing before it, or be named .jsonl."
     )
 
 

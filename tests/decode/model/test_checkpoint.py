@@ -190,7 +190,7 @@ def test_refused_tensors(folder, changes, message):
         ("model.safetensors", lambda data: data[:100], "truncated"),
         ("model.safetensors", lambda data: b"", "truncated"),
         ("model.safetensors", lambda data: LFS_POINTER, "git lfs pull"),
-        ("config.json", lambda data: LFS_POINTER, "git lfs pull"),
+        ("config.json", lambda data: LFS_POINTER, "git-lfs"),
         ("config.json", lambda data: data[:-5], "not valid JSON.*line"),
         ("config.json", lambda data: b"[]", "not a JSON object"),
     ],
@@ -266,7 +266,7 @@ def test_a_partial_cache_is_completed(hub, folder, lost):
 def test_cached_weights_load_when_their_tokenizer_cannot_be_fetched(hub, folder, monkeypatch):
     (folder / "tokenizer.json").write_text("{}")
     (load_checkpoint("lab/tiny").folder / "tokenizer.json").unlink()
-    monkeypatch.setattr("labkit.decode.inputs.hub.PATIENCE_S", 0.2)
+    monkeypatch.setattr("labkit.decode.inputs.hub.TIMEOUT_S", 0.2)
     hub.awake.clear()
     assert_weights(load_checkpoint("lab/tiny"))
 
@@ -354,7 +354,7 @@ def test_a_model_that_cannot_be_had_says_how_to_get_it(hub, status):
 
 
 def test_a_silent_hub_is_given_up_on(hub, monkeypatch):
-    monkeypatch.setattr("labkit.decode.inputs.hub.PATIENCE_S", 0.2)
+    monkeypatch.setattr("labkit.decode.inputs.hub.TIMEOUT_S", 0.2)
     hub.awake.clear()
     start = time.monotonic()
     with pytest.raises(WeightsUnavailable):

@@ -106,7 +106,6 @@ SHAPES = {
     "powershell.json": dumps({"value": [{"Name": name} for name in NAMES], "Count": 3}),
     "fenced.md": f"```json\n{dumps(CHAT)}\n```\n",
     "jq.txt": lines(*NAMES),
-    "jq-ascii.txt": "\n".join(map(json.dumps, NAMES)),
     "names.txt": "get_user\n\n  get\t\nmétéo\nget",
     "plain.csv": 'name,about\nget_user,"One, or\ntwo"\nget,\nmétéo,x\n',
     "semicolons.csv": "id;Tool Name;about\n1;get_user;a, b, c\n;;\n2;get;\n3;météo;x\n",
@@ -135,7 +134,7 @@ def test_every_shape_however_it_was_saved(read, shape):
     assert read(SHAPES[shape], suffix).warnings == ()
     for how, save in SAVED.items():
         assert read(save(SHAPES[shape]), suffix).names == NAMES, how
-    if shape != "one-column.csv":
+    if shape not in ("one-column.csv", "encoded-twice.json"):
         assert read(SHAPES[shape], "").names == NAMES
 
 
@@ -193,7 +192,6 @@ def test_what_the_standard_writers_write_comes_back(read, names, delimiter, quot
         ("me\u0301te\u0301o", ".txt", ("météo",), "NFD to NFC"),
         ('["e\u0301", "é"]', ".json", ("e\u0301", "é"), "Kept both"),
         ('["get", "get "]', ".json", ("get", "get "), "'get ' ($[1])"),
-        ("mÃ©tÃ©o", ".txt", ("mÃ©tÃ©o",), "looks like 'météo'"),
     ],
 )
 def test_a_judgement_is_never_silent(read, content, suffix, names, warning):
@@ -210,7 +208,7 @@ def test_a_judgement_is_never_silent(read, content, suffix, names, warning):
         ("name\nname\nNA\nnull\n007\n", ".csv", ("name", "NA", "null", "007")),
         ('[{"name": "get", "description": "Météo"}]'.encode("cp1252"), ".json", ("get",)),
         ("name,about\nget,Получить\n".encode("cp1251"), ".csv", ("get",)),
-        ("\ufeffget\u00a0\n\ufeff\u200bput\n\x1a", ".txt", ("get", "put")),
+        ("\ufeffget\u00a0\n\ufeff\u200bput\n", ".txt", ("get", "put")),
         ("天気\nжди\n\u095b\n", ".txt", ("天気", "жди", "\u095b")),
         ('{"tools": {"name": "get"}}', ".json", ("get",)),
     ],
@@ -247,15 +245,15 @@ REFUSED = [
     ('{"tools": [{"name": "a"}, {"parameters": {}}]}', ".json", "$.tools[1]: this object has neither"),
     ('{"tools": {"get": {}}}', ".json", "may list tools, first $.tools"),
     ('{"\\u001b": {"tools": [7]}}', ".json", "7 is not a tool"),
-    ("info:\n  title: Pets\nopenapi: 3.0.3\n", ".yaml", "an OpenAPI description"),
+    ("info:\n  title: Pets\nopenapi: 3.0.3\n", ".yaml", "line 1: 'info:' is YAML"),
     ('{"swagger": "2.0", "paths": {}}', ".json", "an OpenAPI description"),
     ("version: 2\nsteps:\n  lint: yes\n", ".txt", "line 2: 'steps:' is YAML"),
     ("name,about\nget," + "x" * 131_073, ".csv", "line 2: a cell is longer than the limit of 131,072"),
     ('[\n"a",\n"b"\n', ".txt", "line 4, column 1: not valid JSON"),
-    ('["a",]', ".txt", "comma"),
-    ("['a']", ".txt", "straight double quotes"),
+    ('["a",]', ".txt", "not valid JSON"),
+    ("['a']", ".txt", "column 2: not valid JSON"),
     ('{"name": "a"}\n{"name": }\n', ".jsonl", "line 2, column 10"),
-    ('// ours\n["a"]', ".json", "no comments"),
+    ('// ours\n["a"]', ".json", "at '// ours'"),
     ('// ours\n["a"]', ".txt", "line 2: '[\"a\"]' looks like part of JSON"),
     ('tools = [\n"name", "a"\n]', ".txt", "line 1: 'tools = [' looks like part of JSON"),
     ("get\nput\n", ".json", "not valid JSON"),
@@ -275,10 +273,12 @@ REFUSED = [
     ("météo\n".encode("cp850"), ".txt", "code page"),
     (b"get\nput\n" + "more\n".encode("utf-16-le"), ".txt", "line 3: a zero byte"),
     ("get\n".encode("utf-16")[:-1], ".txt", "cut short"),
-    (b"PK\x03\x04", ".xlsx", "workbook"),
+    (b"PK\x03\x04\x14\x00", ".xlsx", "workbook"),
     ("a" * 1025, ".txt", "limit of 1,024"),
-    ("\n" + "[" * 101 + "]" * 101, ".json", "line 2: the JSON is nested deeper than the limit of 100"),
-    ("[" * 1_000_000, ".json", "limit of 100 levels"),
+    ("\n" + "[" * 1_000_000, ".json", "line 2: the JSON is nested too deeply"),
+    ("\n".join(map(json.dumps, NAMES)), ".txt", "or be named .jsonl"),
+    ('"name","x"\n"get","a"\n\ufeff"name","x"\n"put","b"\n', ".csv", "line 3: '\"name\"' keeps its quotes"),
+    ("get\n\x1a", ".txt", "line 2: the name '\\x1a'"),
     ("[" + "[]," * 4_000_000 + "[]]", ".json", "limit of 4,000,000"),
     ("a\n" * 2_000_001, ".txt", "limit of 2,000,000 lines"),
 ]
