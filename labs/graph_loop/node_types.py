@@ -12,12 +12,15 @@ from labkit.gpu import Gpu, Launch, cu
 def node_makers(
     gpu: Gpu, kernel: Launch, add_loop: Callable[[Any], Any]
 ) -> dict[str, Callable[[Any], object]]:
-    """For each type, a function that adds one to a graph. `add_loop` adds a WHILE and gives its body."""
-    words, event, context = gpu.zeros(16, np.uint32), gpu.event(), cu.cuCtxGetCurrent()
+    """Makes a function for each type that adds one to a graph. `add_loop` adds a WHILE and gives its body."""
+    words = gpu.zeros(16, np.uint32)
+    event = gpu.event()
+    context = cu.cuCtxGetCurrent()
     child = gpu.capture(kernel)
 
     def params_of(enqueue: Callable[[], object], getter: Any) -> Any:
-        return getter(cu.cuGraphGetNodes(gpu.capture(enqueue), 1)[0][0])
+        nodes = cu.cuGraphGetNodes(gpu.capture(enqueue), 1)[0]
+        return getter(nodes[0])
 
     def add_kernel(graph: Any) -> object:
         return cu.cuGraphAddNode(graph, None, None, 0, kernel.node())
@@ -30,9 +33,11 @@ def node_makers(
     write = params_of(
         lambda: cu.cuStreamWriteValue32(gpu.stream, words.pointer, 1, 0), cu.cuGraphBatchMemOpNodeGetParams
     )
-    host, alloc = cu.CUDA_HOST_NODE_PARAMS(), cu.CUDA_MEM_ALLOC_NODE_PARAMS()
+    host = cu.CUDA_HOST_NODE_PARAMS()
     host.fn = ctypes.cast(ctypes.CDLL(None).getpid, ctypes.c_void_p).value
-    alloc.bytesize, alloc.poolProps.location.id = 256, gpu.device.device_id
+    alloc = cu.CUDA_MEM_ALLOC_NODE_PARAMS()
+    alloc.bytesize = 256
+    alloc.poolProps.location.id = gpu.device.device_id
     alloc.poolProps.allocType = cu.CUmemAllocationType.CU_MEM_ALLOCATION_TYPE_PINNED
     alloc.poolProps.location.type = cu.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE
     return {

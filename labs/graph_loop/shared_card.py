@@ -12,7 +12,8 @@ from typing import Any
 
 import pandas as pd
 
-from graph_loop.sequences import Request, request
+from graph_loop.arms import TAIL, WHILE
+from graph_loop.toy_decoder import Request, new_request
 from labkit.errors import LabkitError
 from labkit.gpu import CudaError, Gpu, Source, cu
 from labkit.gpu.graphs import add_loop, capture_into
@@ -21,22 +22,25 @@ from labkit.notebook.places import shipped
 from labkit.records.folder import CUSTOM
 from labkit.records.record import RECORD, Record
 
-WHILE, QUEUED, TAIL = "WHILE", "WHILE, four launches queued", "tail launch"
-UNROLLED, BUSY = "unrolled graph", "long plain kernels"
+QUEUED = "WHILE, four launches queued"
+UNROLLED = "unrolled graph"
+BUSY = "long plain kernels"
 ROLES = WHILE, TAIL, QUEUED, UNROLLED, BUSY
 _TOKENS, _LONG_CYCLES = 500, 20_000_000
 #: Processes start one after another while the others loop, and all stop this long after the last has.
 _SECONDS_APART, _SECONDS, _PATIENCE = 0.3, 8.0, 60.0
 
 
-def trial(device: int, sm: int, sources: Mapping[str, Source], processes: int, seed: int) -> pd.DataFrame:
+def run_trial(device: int, sm: int, sources: Mapping[str, Source], processes: int, seed: int) -> pd.DataFrame:
     """Gives a row a process: its arm and rounds, and the `fault` that ended its context or a `problem`."""
     spawning = multiprocessing.get_context("spawn")
-    ready, started = spawning.Barrier(processes), []
+    ready = spawning.Barrier(processes)
+    started = []
     try:
         for number, arm in enumerate(islice(cycle(ROLES), processes)):
             answer, theirs = spawning.Pipe(duplex=False)
-            delay, seconds = number * _SECONDS_APART, processes * _SECONDS_APART + _SECONDS
+            delay = number * _SECONDS_APART
+            seconds = processes * _SECONDS_APART + _SECONDS
             part = _Part(arm, sources[arm], device, sm, seed, delay, seconds)
             process = spawning.Process(target=_serve, args=(part, ready, theirs))
             process.start()
@@ -92,7 +96,8 @@ def _answer(pipe: Connection, deadline: float) -> _Outcome:
 def _serve(part: _Part, ready: Any, pipe: Connection) -> None:
     part.source.cubin(part.sm)  # before the clock starts
     ready.wait(_PATIENCE)
-    deadline, outcome = time.monotonic() + part.seconds, _Outcome()
+    deadline = time.monotonic() + part.seconds
+    outcome = _Outcome()
     time.sleep(part.delay)
     try:
         # The scope is never left, because a context that has faulted refuses to free its memory.
@@ -111,7 +116,7 @@ def _serve(part: _Part, ready: Any, pipe: Connection) -> None:
 
 def _prepared(gpu: Gpu, part: _Part) -> Callable[[], None]:
     length, spin = (1, _LONG_CYCLES) if part.arm == BUSY else (_TOKENS, 0)
-    r, expected = request(gpu, part.source, part.seed, length, spin=spin)
+    r, expected = new_request(gpu, part.source, part.seed, length, spin=spin)
     executable = _executable(part.arm, r)
 
     def one_round() -> None:
@@ -126,7 +131,8 @@ def _prepared(gpu: Gpu, part: _Part) -> Callable[[], None]:
 def _executable(arm: str, r: Request) -> Any:
     gpu = r.gpu
     if arm in (WHILE, QUEUED):
-        handle, body = add_loop(graph := gpu.graph())
+        graph = gpu.graph()
+        handle, body = add_loop(graph)
         (step,) = r.step("finish_while", handle)
         capture_into(body, gpu.stream, step)
         return gpu.instantiate(graph)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from graph_loop.sequences import NEVER, decode, sequence, subject
+from graph_loop.toy_decoder import NEVER, decode, sequence, subject
 from labkit.errors import WrongResult
 from labkit.measure import check_contracts
 
@@ -30,7 +30,7 @@ def test_a_loop_that_never_sees_its_end_token_stops_at_its_cap(open_lab, gpu, ar
     lab = open_lab("graph_loop")
     start, loop = (
         sequence(np.arange(32), NEVER, 37),
-        subject(arm, lab["ALL_ARMS"][lab[arm]][1], lab["loop_kernels"]),
+        subject(arm, lab["ARMS"][lab[arm]], lab["loop_kernels"]),
     )
     emitted = loop.run(gpu, start=gpu.array(start), layers=2, length=0)["tokens"]
     assert len(emitted) == 37 and emitted.get().tolist() == decode(start, 2).tolist()

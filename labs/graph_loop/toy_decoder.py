@@ -19,12 +19,15 @@ NEVER = 2**31  # a token that never comes
 
 
 def sequence(lanes: ArrayLike, end_token: int, cap: int) -> Words:
+    """Lays out a starting state as `Sequence`."""
     return np.append(lanes, [0, 0, end_token, cap, 0]).astype(np.uint32)
 
 
 def decode(start: Words, layers: int) -> Words:
+    """Computes in NumPy the tokens that a sequence must give."""
     x: Any = start[:32]
-    lane, out = np.arange(32, dtype=np.uint32), list[int]()
+    lane = np.arange(32, dtype=np.uint32)
+    out: list[int] = []
     while not out or (out[-1] != start[END_TOKEN] and len(out) < start[CAP]):
         for layer in range(layers):
             x = x + x[(lane + 1) % 32] + lane + layer
@@ -36,7 +39,7 @@ def decode(start: Words, layers: int) -> Words:
 
 @cache
 def workload(length: int, layers: int, seed: int) -> tuple[Words, Words]:
-    """A starting state whose end token comes at `length`, and the tokens up to there."""
+    """Draws a starting state whose end token comes at `length`, and the tokens up to there."""
     rng = np.random.default_rng(seed)
     while True:
         lanes = rng.integers(0, 2**32, 32, np.uint32)
@@ -49,18 +52,24 @@ class Request:
     """One sequence on the card. Only the unrolled arm, which cannot stop, may look at `length`."""
 
     def __init__(self, gpu: Gpu, source: Source, start: DeviceArray, layers: int, length: int) -> None:
-        self.gpu, self.source, self.start, self.layers, self.length = gpu, source, start, layers, length
+        self.gpu = gpu
+        self.source = source
+        self.start = start
+        self.layers = layers
+        self.length = length
         self.cap = int(start.get()[CAP])
-        self.state, self.tokens = gpu.empty(len(start), np.uint32), gpu.empty(self.cap, np.uint32)
+        self.state = gpu.empty(len(start), np.uint32)
+        self.tokens = gpu.empty(self.cap, np.uint32)
         self.done = self.state[DONE:]
-        self.outbox, self.cancel = gpu.mapped(self.cap, np.uint32), gpu.mapped(1, np.uint32)
+        self.outbox = gpu.mapped(self.cap, np.uint32)
+        self.cancel = gpu.mapped(1, np.uint32)
         self.posted_ns = gpu.empty(self.cap, np.uint64)
         self._kept: list[Launch] = []  # they own their packed arguments
 
     def step(
         self, last: str, *extra: object, overlap: bool = False, source: Source | None = None
     ) -> list[Launch]:
-        """The launches of one step. The kernel named `last` ends it, and also gets `extra`."""
+        """Binds the launches of one step. The kernel named `last` ends it, and also gets `extra`."""
         kernels = self.gpu.load(source or self.source)
         chain = [kernels["layer"].bind(1, 32, self.state, i, overlap) for i in range(self.layers - 1)]
         chain.append(kernels[last].bind(1, 32, self.state, self.layers - 1, overlap, self.tokens, *extra))
@@ -76,16 +85,17 @@ class Request:
         return self.tokens[: self.state.get()[COUNT]]
 
 
-def request(
+def new_request(
     gpu: Gpu, source: Source, seed: int, length: int, layers: int = 1, spin: int = 0
 ) -> tuple[Request, Words]:
-    """A request with `spin` cycles of work in each step, and the tokens that it must give."""
+    """Uploads a request with `spin` cycles of work a step. Also returns the tokens that it must give."""
     start, expected = workload(length, layers, seed)
-    return Request(gpu, source, gpu.array(np.append(start[:SPIN], np.uint32(spin))), layers, length), expected
+    on_card = gpu.array(np.append(start[:SPIN], np.uint32(spin)))
+    return Request(gpu, source, on_card, layers, length), expected
 
 
 def checked_timer(arm: Arm, r: Request, expected: Words, timer: Callable[..., Timer] = wall_timer) -> Timer:
-    """Time a token, with the tokens compared after every sample."""
+    """Times a token, with the tokens compared after every sample."""
 
     def check() -> None:
         expect_equal(r.emitted().get(), expected, "The sequence")
@@ -94,6 +104,8 @@ def checked_timer(arm: Arm, r: Request, expected: Words, timer: Callable[..., Ti
 
 
 def subject(name: str, arm: Arm, source: Source) -> Subject:
+    """Sets an arm against the NumPy decoder, for the contracts."""
+
     def inputs(values: Values, shape: tuple[int, int, bool]) -> dict[str, Any]:
         layers, length, ends = shape
         start = sequence(values(32, np.uint32), NEVER, length)
@@ -105,7 +117,8 @@ def subject(name: str, arm: Arm, source: Source) -> Subject:
         return {"tokens": decode(start, layers)}
 
     def run(gpu: Gpu, **given: Any) -> dict[str, DeviceArray]:
-        decode_all = arm(r := Request(gpu, source, **given))
+        r = Request(gpu, source, **given)
+        decode_all = arm(r)
         r.reset()
         decode_all()
         return {"tokens": r.emitted()}

@@ -5,13 +5,17 @@ import time
 import numpy as np
 from cuda.bindings import driver
 
-from graph_loop.sequences import Request, Run, Words
+from graph_loop.toy_decoder import Request, Run, Words
 from labkit.measure import expect_equal
 
 
 def clock_offset(r: Request, pings: int = 32) -> tuple[int, float]:
-    """Host clock minus card clock, and how far off that may be, in nanoseconds; negative if none fits."""
-    ping, pong = r.gpu.mapped(1, np.uint32), r.gpu.mapped(pings, np.uint64)
+    """Measures the host's clock minus the card's, and how far off that may be, in nanoseconds.
+
+    The second figure is negative if no offset fits every ping.
+    """
+    ping = r.gpu.mapped(1, np.uint32)
+    pong = r.gpu.mapped(pings, np.uint64)
     r.gpu.load(r.source)["echo_clock"].bind(1, 1, ping, pong, pings)()
     bounds = []
     for i in range(pings):
@@ -19,12 +23,13 @@ def clock_offset(r: Request, pings: int = 32) -> tuple[int, float]:
         ping.host[0] = i + 1
         card = pong.wait(i)
         bounds.append((sent - card, time.perf_counter_ns() - card))
-    low, high = max(low for low, _ in bounds), min(high for _, high in bounds)
+    low = max(low for low, _ in bounds)
+    high = min(high for _, high in bounds)
     return (low + high) // 2, (high - low) / 2
 
 
 def listen(r: Request, run: Run, expected: Words, cancel_at: int = 50) -> dict[str, float]:
-    """Take tokens as they come, and cancel on seeing the one at `cancel_at`."""
+    """Takes tokens as they come, and cancels on seeing the one at `cancel_at`."""
     r.reset()
     offset, doubt = clock_offset(r)
     run()
@@ -35,8 +40,14 @@ def listen(r: Request, run: Run, expected: Words, cancel_at: int = 50) -> dict[s
         if position == 0:
             running = driver.cuStreamQuery(r.gpu.stream)[0] == driver.CUresult.CUDA_ERROR_NOT_READY
     r.cancel.host[0] = 1
-    count, posted = len(r.emitted()), r.posted_ns.get().tolist()
+    count = len(r.emitted())
+    posted = r.posted_ns.get().tolist()
     expect_equal(r.outbox.host[:count] % 2**31 - 1, expected[:count], "The streamed sequence")
     delays = [(host - offset - card) / 1000 for host, card in zip(seen, posted, strict=False)]
-    timing = {"delay_us": float(np.median(delays)), "worst_us": max(delays), "doubt_us": doubt / 1000}
-    return {**timing, "late_steps": count - len(seen), "running": running}
+    return {
+        "delay_us": float(np.median(delays)),
+        "worst_us": max(delays),
+        "doubt_us": doubt / 1000,
+        "late_steps": count - len(seen),
+        "running": running,
+    }
