@@ -59,7 +59,7 @@ class Lab:
         for lab in earlier:
             lab._is_replaced = True
         if earlier and isinstance(namespace, MutableMapping):
-            outdated.withdraw(self._notebook, namespace, keep=earlier)
+            outdated.clear_computed(self._notebook, namespace)
         self._analysis = analysis_hash(self._notebook)
         self.live: bool = settings.live
         #: The facts of the card that the numbers come from.
@@ -67,7 +67,7 @@ class Lab:
         plots.use_style()
         if settings.watched:
             after_each_cell(self._notice_change)
-        self._top.display(HTML(views.waiting(self.provenance)))
+        self._top.display(HTML(views.waiting(self.provenance, outdated.CLEARED if earlier else "")))
 
     @property
     def provenance(self) -> str:

@@ -1,17 +1,18 @@
 """Cells can run in any order. This keeps a figure from showing under another card or other parameters."""
 
 import ast
-from collections.abc import Mapping, MutableMapping, Sequence
-from typing import Any, NoReturn
+from collections.abc import Iterator, Mapping, MutableMapping
+from typing import Any
 
 from labkit.errors import UsageError
 from labkit.notebook.document import Notebook
-from labkit.notebook.statements import Statement, behind
+from labkit.notebook.statements import behind
 
 CHANGED_BACK = (
     "No figure is shown, because cells have run with another value of a parameter. "
     "Run all cells again from the one that opens the Lab."
 )
+CLEARED = "The Lab was opened again, so what the cells below had computed is gone. Run them again, in order."
 REPLACED = (
     "This reports to a Lab that has been opened anew since. Run all cells again from the one that opens it."
 )
@@ -22,10 +23,11 @@ class Outdated(UsageError):
 
 
 def parameter_values(notebook: Notebook, namespace: Mapping[str, Any]) -> dict[str, Any]:
-    """As a record holds them. A bad one gets the command line's message."""
+    """Gives the parameters as a record holds them. A bad one gets the command line's message."""
     values = {}
     for name, parameter in notebook.parameters.items():
-        parameter.check(value := namespace.get(name, parameter.default))
+        value = namespace.get(name, parameter.default)
+        parameter.check(value)
         try:
             values[name] = parameter.recorded(value)
         except TypeError:
@@ -34,57 +36,29 @@ def parameter_values(notebook: Notebook, namespace: Mapping[str, Any]) -> dict[s
 
 
 def change(notebook: Notebook, opened_with: Mapping[str, Any], now: Mapping[str, Any]) -> str:
-    """What has changed since a Lab was opened, and what to run again. Empty if nothing has."""
-    if not (names := [name for name in now if now[name] != opened_with.get(name)]):
+    """Says which parameters have changed since a Lab was opened, and what to run again. Empty if none has."""
+    changed = [name for name in now if now[name] != opened_with.get(name)]
+    if not changed:
         return ""
-    said = ", ".join(f"{name} is now {now[name]!r} and was {opened_with.get(name)!r}" for name in names)
-    reached = (
-        s for s in notebook.measuring if any(t.reads & set(names) for t in behind([s], notebook.measuring))
-    )
-    experiments = ", ".join(name for statement in reached for name in _experiments(statement))
+    said = ", ".join(f"{name} is now {now[name]!r} and was {opened_with.get(name)!r}" for name in changed)
+    experiments = ", ".join(_experiments_reading(set(changed), notebook))
     remedy = f", which repeats {experiments}" if experiments else ""
     return f"No figure is shown, because {said}. Run all cells again from the one that opens the Lab{remedy}."
 
 
-def withdraw(notebook: Notebook, namespace: MutableMapping[str, Any], keep: Sequence[object]) -> None:
-    """Replace what the notebook's cells have computed by values that refuse to be used."""
+def clear_computed(notebook: Notebook, namespace: MutableMapping[str, Any]) -> None:
+    """Deletes the names that the cells below the Lab have bound, so that using one is a NameError."""
     statements = notebook.statements
-    opening = next((at for at, s in enumerate(statements) if "Lab" in s.reads), len(statements))
-    for statement in (s for s in statements[opening + 1 :] if not s.is_import):
-        names = [name for s in behind([statement], statements) for name in _experiments(s)]
-        what = f"{', '.join(names)} and " if names else ""
-        for name in statement.writes & namespace.keys() - notebook.parameters.keys():
-            is_kept = any(namespace[name] is each for each in keep)
-            if not is_kept and not any(name in s.writes for s in statements[: opening + 1]):
-                again = f'run {what}the cells up to "{statement.section}" again'
-                namespace[name] = _Withdrawn(f"`{name}` dates from before the Lab was opened again: {again}.")
+    opening = next((at for at, each in enumerate(statements) if "Lab" in each.reads), len(statements))
+    kept = set(notebook.parameters).union(*(statement.writes for statement in statements[: opening + 1]))
+    for statement in statements[opening + 1 :]:
+        if not statement.is_import:
+            for name in statement.writes - kept:
+                namespace.pop(name, None)
 
 
-def _experiments(statement: Statement) -> list[str]:
-    return [ast.unparse(argument) for argument in statement.first_arguments("measure")]
-
-
-class _Withdrawn:
-    def __init__(self, message: str) -> None:
-        self._message = message
-
-    def __repr__(self) -> str:
-        return self._message
-
-    def __getattr__(self, name: str) -> NoReturn:
-        # IPython and NumPy look for their protocols. A Lab asks an experiment for its name.
-        if name.startswith("_") and name != "__name__":
-            raise AttributeError(name)
-        self._refuse()
-
-    def _refuse(self, *args: object, **kwargs: object) -> NoReturn:
-        raise Outdated(self._message)
-
-
-_BINARY = "add sub mul truediv floordiv mod pow and or xor lshift rshift matmul"
-_OTHERS = "call getitem setitem iter len contains bool int float index round neg abs invert str format hash"
-for _name in [
-    *(side + n for n in _BINARY.split() for side in ("", "r")),
-    *f"{_OTHERS} eq ne lt le gt ge".split(),
-]:
-    setattr(_Withdrawn, f"__{_name}__", _Withdrawn._refuse)
+def _experiments_reading(parameters: set[str], notebook: Notebook) -> Iterator[str]:
+    """Names the experiments that depend on one of `parameters`."""
+    for statement in notebook.measuring:
+        if any(used.reads & parameters for used in behind([statement], notebook.measuring)):
+            yield from map(ast.unparse, statement.first_arguments("measure"))

@@ -19,8 +19,10 @@ def banner(text: str) -> str:
     return f"<b>{escape(text)}</b>"
 
 
-def waiting(provenance: str) -> str:
-    return f"{banner(provenance)}<br>The answer appears here once the last cell has run."
+def waiting(provenance: str, notice: str) -> str:
+    """Holds the answer's place until the last cell has run."""
+    lines = [banner(provenance), escape(notice), "The answer appears here once the last cell has run."]
+    return "<br>".join(line for line in lines if line)
 
 
 def table(rows: pd.DataFrame, caption: str) -> str:

@@ -29,9 +29,9 @@ def test_a_changed_parameter_is_refused_until_the_lab_is_opened_again(ran, cell)
 
 
 def test_after_that_the_experiment_must_run_again_too(ran):
-    with pytest.raises(Outdated, match=r'run timings and the cells up to "Timing" again'):
+    with pytest.raises(NameError, match="samples"):
         ran.run("size = 128", OPEN, CLAIM)
-    assert ran.shown == [] and "10.0" not in ran.top
+    assert ran.shown == [] and "10.0" not in ran.top and "Run them again" in ran.top
     ran.run(MEASURE, CLAIM, FINISH)
     assert ran.top.startswith("The cost of 128: 20.000 µs")
 
@@ -40,7 +40,7 @@ def test_after_that_the_experiment_must_run_again_too(ran):
     "use", ["us + 1", "2 * us", "f'{us:.1f}'", "float(us)", "cost.value", "len(samples)"]
 )
 def test_nothing_computed_from_the_old_table_can_be_used(ran, use):
-    with pytest.raises(Outdated, match="dates from before the Lab was opened again"):
+    with pytest.raises(NameError):
         ran.run("size = 128", OPEN, use)
 
 
@@ -50,7 +50,7 @@ def test_another_cards_name_never_stands_over_the_first_cards_figures(toy, monke
     toy.has_driver = False
     toy.run(PARAMETERS, *CELLS)
     monkeypatch.setenv("LABKIT_CARD", "test-200")
-    with pytest.raises(Outdated, match="run timings and the cells"):
+    with pytest.raises(NameError, match="samples"):
         toy.run(OPEN, CLAIM)
     toy.run(MEASURE, CLAIM, FINISH)
     assert toy.top.startswith("The cost of 64: 20.000 µs") and "Test 200" in toy.top

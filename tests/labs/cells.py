@@ -105,6 +105,8 @@ class Reader:
             try:
                 with self.undone():
                     self.run(cell)
+            except NameError:  # opening the Lab again has cleared what the cell uses
+                pass
             except LabkitError as refusal:
                 assert "again" in str(refusal) or "run the cell" in str(refusal), cell
             if self.shown:
