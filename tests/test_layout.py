@@ -10,7 +10,7 @@ from tests.conftest import CHECKOUT
 
 PACKAGE = CHECKOUT / "labkit"
 #: Each part may import those before it, and no others.
-ORDER = "errors moved notebook records plots gate report gpu measure decode budget lab runner cli".split()  # noqa: SIM905
+ORDER = "errors notebook records plots gate report gpu measure decode budget lab runner cli".split()  # noqa: SIM905
 WITHOUT_CUDA = ("notebook", "records", "gate", "report")
 #: What runs on the card is hashed, so it must not lean on code that is not.
 HASHED = {"errors", "gpu", "measure", "decode"}
@@ -54,9 +54,7 @@ def test_what_reads_records_loads_no_cuda():
     assert not [name for name in named if name.partition(".")[0] == "cuda"]
 
 
-def test_labkit_imports_no_lab_no_harness_and_no_test():
-    assert not {name.partition(".")[0] for name in imports(*PACKAGE.rglob("*.py"))} & {
-        "labs",
-        "harness",
-        "tests",
-    }
+def test_labkit_imports_no_lab_and_no_test():
+    folders = {path.parent.name for path in CHECKOUT.glob("labs/*/__init__.py")}
+    imported = {name.partition(".")[0] for name in imports(*PACKAGE.rglob("*.py"))}
+    assert "common" in folders and not imported & {"labs", "tests", *folders}

@@ -59,7 +59,7 @@ class Lab:
         for lab in earlier:
             lab._is_replaced = True
         if earlier and isinstance(namespace, MutableMapping):
-            outdated.withdraw(self._notebook, namespace, keep=earlier)
+            outdated.clear_computed(self._notebook, namespace)
         self._analysis = analysis_hash(self._notebook)
         self.live: bool = settings.live
         #: The facts of the card that the numbers come from.
@@ -67,7 +67,7 @@ class Lab:
         plots.use_style()
         if settings.watched:
             after_each_cell(self._notice_change)
-        self._top.display(HTML(views.waiting(self.provenance)))
+        self._top.display(HTML(views.waiting(self.provenance, outdated.CLEARED if earlier else "")))
 
     @property
     def provenance(self) -> str:
@@ -77,7 +77,7 @@ class Lab:
         return "; ".join([where, *self._caveats("STALE: the code has changed since")])
 
     def kernels(self, filename: str) -> Source:
-        """A file in `kernels/` beside the notebook, or `labkit/...`. Compiled at once, in a replay too."""
+        """Reads and compiles a CUDA file, in a replay too. Its path starts at the notebook, or `labkit/`."""
         source = source_of(self._notebook, filename)
         needs = f"{filename} needs sm_{min(source.targets)} or later, and this card is sm_{self.card['sm']}"
         self.require(self.card["sm"] >= min(source.targets), needs, headline="run")

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from labkit.notebook import fingerprint
+from labkit.notebook import dependencies, fingerprint
 from labkit.notebook.document import labs_in
 from tests.conftest import CHECKOUT
 
@@ -15,15 +15,15 @@ EDITS = {
     "a local renamed": ("labkit/gpu/launch.py", r"\bnumber\b", "whole", set()),
     "a comment": ("labkit/gpu/launch.py", "# ", "# Note: ", set()),
     "a docstring": ("labkit/measure/timers.py", r'\A"""', '"""Reworded. ', set()),
-    "a kernel's comment": ("labs/kernels/l2_window.cu", r"\Z", "// A remark.\n", set()),
+    "a kernel's comment": ("labs/l2_window/l2_window.cu", r"\Z", "// A remark.\n", set()),
     "the plots": ("labkit/plots.py", *MORE_PYTHON, set()),
     "the catalogue": ("labkit/records/catalogue.toml", "guarantee", "hint", set()),
     "the report": ("labkit/report/content.py", *MORE_PYTHON, set()),
     "every grid forced to 1": ("labkit/gpu/launch.py", r"_three\(grid\)", "_three(1)", ALL),
     "the timers' kernels": ("labkit/measure/kernels/timing.cu", *MORE_CUDA, ALL),
-    "a kernel": ("labs/kernels/l2_window.cu", *MORE_CUDA, {"l2_window"}),
-    "a header": ("labs/kernels/scramble.cuh", *MORE_CUDA, {"hash_probe", "fetch_size"}),
-    "a harness module": ("labs/harness/rings.py", *MORE_PYTHON, {"trie_mask", "constant_cache"}),
+    "a kernel": ("labs/l2_window/l2_window.cu", *MORE_CUDA, {"l2_window"}),
+    "a header": ("labs/common/scramble.cuh", *MORE_CUDA, {"hash_probe", "fetch_size"}),
+    "a common module": ("labs/common/rings.py", *MORE_PYTHON, {"trie_mask", "constant_cache"}),
 }
 
 
@@ -37,7 +37,7 @@ def copy(tmp_path_factory):
 
     def hashes():
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(fingerprint, "_PACKAGE", root / "labkit")
+            patch.setattr(dependencies, "PACKAGE", root / "labkit")
             return {name: fingerprint.fingerprint(lab, {}) for name, lab in labs.items()}
 
     return root, hashes, hashes()
@@ -54,3 +54,16 @@ def test_an_edit_makes_just_these_labs_stale(copy, what):
         assert {lab for lab, now in hashes().items() if now != before[lab]} == expected
     finally:
         (root / name).write_text(original)
+
+
+def test_no_reader_of_users_files_and_no_file_of_claims_makes_a_lab_stale(copy):
+    root, hashes, before = copy
+    readers = [next(root.rglob(name)) for name in ("table_shapes.py", "text_file.py", "hub.py")]
+    originals = {path: path.read_text() for path in [*readers, *root.glob("labs/*/claims.py")]}
+    try:
+        for path, text in originals.items():
+            path.write_text(f"{text}\nADDED = 1")
+        assert hashes() == before
+    finally:
+        for path, text in originals.items():
+            path.write_text(text)
