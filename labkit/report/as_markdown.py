@@ -21,10 +21,13 @@ def _blocks(report: Report, beside: Path | None) -> Iterator[str]:
     yield from (f"# {TITLE}", _text(report.summary))
     yield from ("## Where the card and the documentation part", report.settled)
     partings = [
-        ([_text(p.row.lab), "; ".join(map(_source, p.sources)), _text(p.row.statement)], p.row)
+        (
+            [_text(p.row.lab), _text(p.row.id), "; ".join(map(_source, p.sources)), _text(p.row.statement)],
+            p.row,
+        )
         for p in report.partings
     ]
-    yield _table(["Lab", "Source", "Claim"], report.columns, partings) if partings else ""
+    yield _table(["Lab", "Id", "Source", "Claim"], report.columns, partings) if partings else ""
 
     yield "## Headlines"
     headlines = zip(report.sections, report.headlines, strict=True)

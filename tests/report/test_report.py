@@ -43,7 +43,8 @@ class Page(HTMLParser):
         self._in_cell &= tag not in ("td", "th")
 
     def handle_data(self, data):
-        self._text += data * (self.lasttag != "style")
+        if self.lasttag != "style":
+            self._text += data
         if self._in_cell:
             self.rows[-1][-1] += data
 
@@ -296,3 +297,19 @@ def test_with_no_records_it_reports_the_shipped_ones_and_leaves_them_alone(proje
     assert "8.25" in text and "none was measured on this machine" in text
     assert labkit("report", "--out", shipped / "results/report.html").code == 2
     assert snapshot(shipped) == before and list(snapshot(project.results)) == ["report.html"]
+
+
+@both
+def test_a_row_reads_the_same_whatever_stands_above_it_and_always_names_its_claim(store, read, format):
+    hint = Documented(1.0, "hint", "A guide")
+    cold, warm, hot = (
+        make_claim(value, id, statement=f"Reads when {id}", headline=False, documented=hint, method="Events")
+        for id, value in {"cold": 7.0, "warm": 5.0, "hot": 1.0}.items()
+    )
+    found = []
+    for order in ([cold, warm, hot], [hot, warm, cold], [warm]):
+        store(make_record(make_claim(), *order))
+        found.append([row for row in read(format).rows if "Reads when warm" in " ".join(row)])
+    assert found[0] == found[1] == found[2]
+    # Once where the card and the documentation part, and once under its lab.
+    assert [" ".join(row).count("warm") for row in found[0]] == [2, 2]
