@@ -56,7 +56,7 @@ def test_rerunning_or_interrupting_an_experiment_leaks_no_memory_or_l2_state(
     open_lab, monkeypatch, interrupt_at
 ):
     names, events, record_event = open_lab("l2_window"), [0], cu.cuEventRecord
-    names["CEILING"] = names["MOST"]
+    names["CEILING"] = names["lab"].card["max_persisting_l2_bytes"]
 
     def step(gpu):
         arena = names["Arena"](gpu, 8 * 2**20, sweeps=names["sweeps"], swept_bytes=names["SWEPT"], seed=0)

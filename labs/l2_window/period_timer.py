@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 
-from l2_window.sweeps import Arena
+from l2_window.arena import Arena
 from labkit.gpu import Gpu, cu
 from labkit.measure import Hold, Timer, elapsed_us
 
 
-def duel(
+def period_timer(
     gpu: Gpu,
     arena: Arena,
     prepare: Callable[[], object],
@@ -15,13 +15,14 @@ def duel(
     antagonist: str | None,
     concurrent: bool,
 ) -> Timer:
-    """The fourth period after a flush. `prepare` sets the policy, and the two names are kernels."""
-    (read, check_read), (flush, _) = arena.reader(gpu, reader), arena.antagonist(gpu)
+    """Times the fourth period after a flush. `prepare` sets the policy, and the two names are kernels."""
+    read, check_read = arena.reader(gpu, reader)
+    flush, _ = arena.antagonist(gpu)
     attack, check_attack = arena.antagonist(gpu, antagonist or "read")
-    head_start = gpu.load(arena.sweeps.source)["pause"].bind(
-        1, 1, arena.other.nbytes // 8192
-    )  # part of a pass
-    side, hold = gpu.new_stream() if concurrent else gpu.stream, gpu.once(Hold)
+    pause = gpu.load(arena.sweeps.source)["pause"]
+    head_start = pause.bind(1, 1, arena.other.nbytes // 8192)  # part of a pass
+    side = gpu.new_stream() if concurrent else gpu.stream
+    hold = gpu.once(Hold)
     begun, attacked, reading_from, reading_to = (gpu.event() for _ in range(4))
 
     def period() -> None:
@@ -48,12 +49,14 @@ def duel(
         check_read()
         if antagonist:
             check_attack()
-        us, theirs, until = (
-            elapsed_us(reading_from, reading_to),
-            elapsed_us(begun, attacked),
-            elapsed_us(begun, reading_to),
-        )
-        whole = max(theirs, until) if concurrent else theirs + us
-        return {"us": us, "antagonist_us": theirs, "cycle_us": whole, "overlapped": until < theirs}
+        reader_us = elapsed_us(reading_from, reading_to)
+        antagonist_us = elapsed_us(begun, attacked)
+        read_ends_us = elapsed_us(begun, reading_to)
+        return {
+            "us": reader_us,
+            "antagonist_us": antagonist_us,
+            "cycle_us": max(antagonist_us, read_ends_us) if concurrent else antagonist_us + reader_us,
+            "overlapped": read_ends_us < antagonist_us,
+        }
 
     return sample

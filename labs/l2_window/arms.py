@@ -1,0 +1,11 @@
+"""The names of the arms, as the tables and figures give them."""
+
+WARM = "warm: no antagonist"
+COLD = "cold: no protection"
+WINDOW = "window"
+FITTED = "window, fitted hit ratio"
+LARGEST = "window, largest set-aside"
+IDLE = "set-aside, no window"
+LAST = "hint: reader evict-last"
+FIRST = "hint: antagonist evict-first"
+HOME = "home copies only, no window"
