@@ -89,7 +89,10 @@ def on_recorded_card(name: str, config: Config, context: int, results: Path, car
 
 
 def _measured(config: Config, figures: dict[str, float], predicted: float) -> list[Saving]:
-    """From the measured shape whose kernels are nearest in size. A row that the card lacks is left out."""
+    """Scales the savings of the measured shape nearest in kernel size.
+
+    A row that the card lacks is left out.
+    """
 
     def bytes_a_kernel(shape: Config) -> float:
         return math.log(cost.weight_bytes(shape) / cost.kernels_a_pass(shape))

@@ -47,13 +47,13 @@ def figure(footnote: str, columns: int = 1, *, height: float = 3.6, **options: A
 
 
 def estimates(by_arm: Mapping[str, Any]) -> pd.DataFrame:
-    """A table to draw, from an `Estimate` or a plain number for each name."""
+    """Makes a table to draw, from an `Estimate` or a plain number for each name."""
     ends = ([getattr(figure, end, figure) for end in ("value", "low", "high")] for figure in by_arm.values())
     return pd.DataFrame(ends, columns=["value", "low", "high"]).assign(arm=list(by_arm))
 
 
 def bars(ax: Any, table: pd.DataFrame, unit: str, *, title: str = "", label: str = "arm") -> None:
-    """One horizontal bar a row, with its interval and its value."""
+    """Draws one horizontal bar a row, with its interval and its value."""
     errors = [table["value"] - table["low"], table["high"] - table["value"]]
     drawn = ax.barh(table[label], table["value"], xerr=errors, color=COLOURS[0], height=0.65, capsize=2)
     ax.bar_label(drawn, list(map(_figure, table["value"], table["low"], table["high"])), padding=3)
@@ -64,7 +64,7 @@ def bars(ax: Any, table: pd.DataFrame, unit: str, *, title: str = "", label: str
 
 
 def _figure(value: float, low: float, high: float) -> str:
-    """Three significant digits, or fewer where the interval does not support them."""
+    """Formats a value to three significant digits, or fewer where its interval does not support them."""
     digits = 2 - math.floor(math.log10(abs(value))) if value and math.isfinite(value) else 0
     if high > low:
         digits = min(digits, decimals(low, high))
@@ -72,7 +72,7 @@ def _figure(value: float, low: float, high: float) -> str:
 
 
 def lines(ax: Any, table: pd.DataFrame, x: str, *, by: str = "arm", log: str = "", **labels: Any) -> None:
-    """One line for each value of `by`, with intervals. `log` names the logarithmic axes: "x", "y" or "xy"."""
+    """Draws a line for each value of `by`, with intervals. `log` names the log axes: "x", "y" or "xy"."""
     for (name, rows), marker in zip(table.groupby(by, sort=False), cycle(_MARKERS)):
         errors = [rows["value"] - rows["low"], rows["high"] - rows["value"]]
         ax.errorbar(rows[x], rows["value"], errors, label=name, marker=marker, ms=4, lw=1.2, capsize=2)
@@ -89,12 +89,12 @@ def lines(ax: Any, table: pd.DataFrame, x: str, *, by: str = "arm", log: str = "
 
 
 def legend(ax: Any) -> None:
-    """The series of `ax`, beside the figure, where they cover no data."""
+    """Puts the legend of `ax` beside the figure, where it covers no data."""
     ax.figure.legend(*ax.get_legend_handles_labels(), loc="outside right upper")
 
 
 def limit(ax: Any, text: str, *, x: float | None = None, y: float | None = None) -> None:
-    """Draw in a hardware limit or a documented figure."""
+    """Draws in a hardware limit or a documented figure."""
     style = {"color": _INK, "fontsize": 7.5, "textcoords": "offset points"}
     if x is not None:
         ax.axvline(x, color=_INK, ls=":", lw=1)

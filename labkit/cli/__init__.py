@@ -27,7 +27,10 @@ COMMANDS = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Exit codes: 0 fine, 1 a lab failed or the gate tripped, 2 the call was wrong, 130 interrupted."""
+    """Runs a command, and gives its exit code.
+
+    0 is fine, 1 a failed lab or a tripped gate, 2 a wrong call, and 130 an interrupt.
+    """
     argv = sys.argv[1:] if argv is None else argv
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # not every locale has a µ

@@ -29,7 +29,10 @@ def command(args: Namespace) -> int:
 
 
 def doctor(device: int) -> int:
-    """1 if something is broken, or if no lab will run on the card. Having no driver is neither."""
+    """Prints the checks, and gives 1 if something is broken or no lab will run on the card.
+
+    Having no driver is neither.
+    """
     machine, labs = examine(device), known_labs()
     checks = [*diagnosis.checks(machine), *_jupyter()]
     for check in checks:
@@ -71,7 +74,7 @@ def _jupyter() -> Iterator[diagnosis.Check]:
 
 
 def _print_labs(labs: dict[str, Notebook], machine: Machine) -> bool:
-    """Whether any will run."""
+    """Prints each lab's outlook, and tells whether any will run."""
     say(f"\nLabs on card {machine.device}, with their default parameters:")
     width, any_runs = max(map(len, labs), default=0), False
     for name, notebook in labs.items():
@@ -97,7 +100,7 @@ def _print_what_works(labs: Iterable[str], machine: Machine) -> None:
 
 
 def with_software(machine: Machine, notebook: Notebook) -> Machine:
-    """`machine`, knowing which of the notebook's packages and models it has."""
+    """Adds to `machine` which of the notebook's packages and models it has."""
     wanted: list[Needs] = list(filter(None, (notebook.needs, notebook.needs.some_rows)))
     versions = {}
     for requirement in (name for needs in wanted for name in needs.packages):
@@ -108,7 +111,7 @@ def with_software(machine: Machine, notebook: Notebook) -> Machine:
 
 
 def _on_disk(model: str, beside: Path) -> bool:
-    """Never asks the network, which `model_folder` may do even for a cached model."""
+    """Tells whether a model is on this machine. Unlike `model_folder`, it never asks the network."""
     from huggingface_hub import try_to_load_from_cache
 
     from labkit.decode.model.files import weight_files

@@ -8,7 +8,7 @@ from labkit.runner.console import say
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    """It takes none."""
+    """Adds nothing, since the command takes no arguments."""
 
 
 def command(args: Namespace) -> None:

@@ -70,7 +70,7 @@ def report(results: Path, format: str | None, out: Path | None) -> list[Entry]:
 
 
 def _check(path: Path, source: Path, shipped: bool) -> None:
-    """Refuse a place where the report would destroy something."""
+    """Refuses a place where the report would destroy something."""
     if path.is_dir():
         raise UsageError(f"{path} is a folder: give --out a file, such as {path / 'report.html'}.")
     in_results = path.parent == source.resolve() or (path.parent / "results.csv").exists()

@@ -27,7 +27,7 @@ class Finding:
 
 
 def compare(base: Path, new: Path, tolerance: float | None = None) -> list[Finding]:
-    """`base` and `new` are results folders or card folders."""
+    """Judges each claim of `new` against `base`. Each is a results folder or a card's folder."""
     old_cards = {card: _last_good(card) for card in _cards(base)}
     new_cards = {card: latest(card) for card in _cards(new)}
     findings: list[Finding] = []
@@ -73,7 +73,7 @@ def _gpu(records: dict[str, Record]) -> str:
 def _pairs(
     old: dict[Path, dict[str, Record]], new: dict[Path, dict[str, Record]]
 ) -> Iterator[tuple[Path, Path]]:
-    """Each new card with its namesake, or else its model, or else every card. Nobody reruns on all cards."""
+    """Pairs each new card with its namesake, or else with its model, or else with every card."""
     for fresh in new:
         namesakes = [card for card in old if card.name == fresh.name]
         models = [card for card in old if _gpu(old[card]) == _gpu(new[fresh])]
@@ -120,7 +120,10 @@ def _card(
 
 
 def _unlike(claim: Claim, new: Record, runs: list[Run]) -> str:
-    """Cards of one model agree on a kernel's time, but not on their hosts' speed or a small difference."""
+    """Says why `new` cannot be judged by `runs`, or nothing if it can.
+
+    Cards of one model agree on a kernel's time, but not on their hosts' speed or on a small difference.
+    """
     if claim.clock == "host" and new.card.get("cpu") not in {run.cpu for run in runs}:
         return "host-timed on a model of CPU that the history has not seen"
     is_new_card = new.card.get("unit") not in {run.unit for run in runs}

@@ -16,7 +16,10 @@ class FalseAlarms(NamedTuple):
 def false_alarms(
     records: list[Record], history: History, tolerance: float | None = None, same_code: bool = True
 ) -> FalseAlarms:
-    """Without `same_code`, a run is also judged against the code before its own."""
+    """Counts the runs that would have tripped the gate.
+
+    Without `same_code`, a run is also judged against the code before its own.
+    """
     tripped: dict[object, bool] = {}
     for record in records:
         for trial in trials(record, history):

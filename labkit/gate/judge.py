@@ -17,7 +17,7 @@ class Judgement:
 
 
 def by_kind(a: Claim, b: Claim) -> Judgement | None:
-    """Everything but two readings of a figure that varies."""
+    """Judges a pair of claims, unless both are readings of a figure that varies. Those give None."""
     if a.withheld == b.withheld == "unsupported":
         return Judgement("same")
     if b.withheld == "unsupported" and not b.optional:
@@ -82,11 +82,11 @@ def _outcome(
 
 
 def _reread(a: Claim, b: Claim) -> str:
-    """A new reading of the documentation is no change in the card."""
+    """Notes a verdict that changed only because the documentation was read anew."""
     return f"set against another statement: {verdict(a)} to {verdict(b)}" * (verdict(a) != verdict(b))
 
 
 def _reach(claim: Claim, direction: float) -> float:
-    """How far the claim's interval extends in that direction."""
+    """Gives how far the claim's interval extends in that direction."""
     end = claim.high if direction > 0 else claim.low
     return abs(end - claim.measured) if end is not None and isinstance(claim.measured, int | float) else 0.0

@@ -44,7 +44,7 @@ class Declared:
 
 
 def declarations(text: str) -> dict[str, tuple[Declared, ...]]:
-    """The parameters of each kernel that `text` itself declares, plainly and in one way only."""
+    """Reads the parameters of each kernel that `text` itself declares, plainly and in one way only."""
     text = _TEXT_OR_COMMENT.sub(" ", text.replace("\r\n", "\n"))
     macros = set(re.findall(r"#\s*define\s+(\w+)", text))
     text = _DIRECTIVE.sub("#", text)  # the mark spoils any parameter list that a directive interrupts

@@ -37,7 +37,7 @@ class DeviceArray:
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
-        """For `torch.as_tensor` and `cupy.asarray`, which share the memory: the scope must outlive them."""
+        """The layout for `torch.as_tensor` and `cupy.asarray`. The scope must outlive their views."""
         # Not every consumer honours `stream` (PyTorch does not), so what is queued on it is waited for here.
         if cu.cuStreamIsCapturing(self.stream) == cu.CUstreamCaptureStatus.CU_STREAM_CAPTURE_STATUS_NONE:
             cu.cuStreamSynchronize(self.stream)
@@ -72,7 +72,7 @@ class DeviceArray:
         cu.cuStreamSynchronize(self.stream)
 
     def fill_bytes(self, byte: int) -> None:
-        """Queued on the stream; does not wait."""
+        """Queues a memset on the stream, and does not wait for it."""
         cu.cuMemsetD8Async(self.pointer, byte, self.nbytes, self.stream)
 
 
@@ -88,7 +88,7 @@ class MappedArray:
         self._words: Any = self.host.data  # indexing a memoryview is several times faster than NumPy
 
     def wait(self, index: int) -> int:
-        """Spin until the element is not zero, and return it."""
+        """Spins until the element is not zero, and returns it."""
         words = self._words
         if BATCHES_LAUNCHES and self._stream is not None:
             driver.cuStreamQuery(self._stream)

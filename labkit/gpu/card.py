@@ -30,7 +30,7 @@ def driver_installed() -> bool:
 
 
 def open_card(index: int = 0) -> Any:
-    """Make card `index` current on this thread and return its `cuda.core.Device`."""
+    """Makes card `index` current on this thread, and returns its `cuda.core.Device`."""
     if not driver_installed():
         raise LabkitError("No NVIDIA driver is installed (libcuda.so.1 not found), so nothing can run live.")
     try:
@@ -53,13 +53,13 @@ def open_card(index: int = 0) -> Any:
 
 
 def attribute(name: str) -> int:
-    """`CU_DEVICE_ATTRIBUTE_<name>` of the current card."""
+    """Reads `CU_DEVICE_ATTRIBUTE_<name>` of the current card."""
     which = getattr(cu.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
     return cu.cuDeviceGetAttribute(which, cu.cuCtxGetDevice())
 
 
 def facts(device: Any) -> dict[str, Any]:
-    """The card, driver, host and package versions, as plain data."""
+    """Describes the card, driver, host and package versions, as plain data."""
     _, *nvrtc_version = nvrtc.nvrtcVersion()
     return {
         "gpu": device.name,
@@ -100,7 +100,7 @@ def _driver_release() -> str:
 
 
 def _cpu() -> str:
-    """With family and model, because a virtual machine may show only a generic name."""
+    """Names the CPU with its family and model, because a virtual machine may show only a generic name."""
     found = dict(
         re.findall(r"^(model name|cpu family|model)\s*: (.+)$", Path("/proc/cpuinfo").read_text(), re.M)
     )
@@ -117,7 +117,7 @@ def _version(package: str) -> str:
 
 
 def print_facts(index: int) -> None:
-    """For the runner, which asks from a child process so that it never holds a context itself."""
+    """Prints the card's facts as JSON, for the runner, which must never hold a context itself."""
     try:
         print(json.dumps({"card": facts(open_card(index)) if driver_installed() else None}))
     except LabkitError as error:

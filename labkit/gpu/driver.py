@@ -64,7 +64,7 @@ cu: Any = _CheckedDriver()
 
 
 def refusal(attempt: Callable[[], object]) -> str:
-    """Which call refused `attempt` and with what status; empty if the driver accepted it."""
+    """Calls `attempt`, and says which call refused it with what status; empty if none did."""
     try:
         attempt()
     except CudaError as error:

@@ -20,7 +20,7 @@ def launch_config(
     persisting: DeviceArray | None = None,
     stream: Any = None,
 ) -> Any:
-    """The `CUlaunchConfig` of `launch`, with these attributes."""
+    """Builds the `CUlaunchConfig` of `launch`, with these attributes."""
     attributes = []
 
     def add(name: str) -> Any:
@@ -53,12 +53,12 @@ def launch_with(launch: Launch, **attributes: Any) -> None:
 
 
 def set_attribute(function: Any, name: str, value: int) -> None:
-    """Set `CU_FUNC_ATTRIBUTE_<name>`."""
+    """Sets `CU_FUNC_ATTRIBUTE_<name>`."""
     cu.cuFuncSetAttribute(function, getattr(cu.CUfunction_attribute, f"CU_FUNC_ATTRIBUTE_{name}"), value)
 
 
 def add_loop(graph: Any, after: Any = None) -> tuple[Any, Any]:
-    """Add a WHILE node that runs until a kernel sets its handle to 0. Gives the handle and the body."""
+    """Adds a WHILE node that runs until a kernel sets its handle to 0. Gives the handle and the body."""
     context = cu.cuCtxGetCurrent()
     handle = cu.cuGraphConditionalHandleCreate(graph, context, 1, cu.CU_GRAPH_COND_ASSIGN_DEFAULT)
     params = cu.CUgraphNodeParams()
@@ -79,7 +79,7 @@ def loop_graph(gpu: Gpu, first: Launch, body: Callable[[Any], object], priority:
 
 
 def set_priority(graph: Any, priority: int) -> int:
-    """Of the graph's own kernels, not those in its bodies. Gives the flag to instantiate it with."""
+    """Sets the priority of the graph's own kernels, not its bodies'. Gives the flag to instantiate with."""
     if not priority:
         return 0
     (value := cu.CUkernelNodeAttrValue()).priority = priority

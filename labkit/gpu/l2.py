@@ -23,7 +23,7 @@ class SetAsideRefused(LabkitError):
 
 @contextmanager
 def set_aside(nbytes: int) -> Iterator[int]:
-    """Set at least `nbytes` of L2 aside in the current context, and yield the size granted.
+    """Sets at least `nbytes` of L2 aside in the current context, and yields the size granted.
 
     The driver may round up. Less is never accepted silently: that raises SetAsideRefused. On the way out
     persisting lines return to normal and the earlier limit is put back.

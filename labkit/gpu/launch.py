@@ -26,7 +26,7 @@ class _NodeParams(driver.CUgraphNodeParams):  # type: ignore[misc]
 
 
 def stream_handle(stream: Any) -> int:
-    """Of a PyTorch, CuPy or cuda.core stream, a CUstream, or a plain integer."""
+    """Gives the handle of a PyTorch, CuPy or cuda.core stream, a CUstream, or a plain integer."""
     if hasattr(stream, "__cuda_stream__"):
         return int(stream.__cuda_stream__()[1])
     try:
@@ -70,12 +70,12 @@ class Kernel:
         self._max_grid = tuple(attribute(f"MAX_GRID_DIM_{axis}") for axis in "XYZ")
 
     def attribute(self, name: str) -> int:
-        """`CU_FUNC_ATTRIBUTE_<name>`."""
+        """Reads `CU_FUNC_ATTRIBUTE_<name>`."""
         which = getattr(cu.CUfunction_attribute, f"CU_FUNC_ATTRIBUTE_{name}")
         return cu.cuFuncGetAttribute(which, self.function)
 
     def bind(self, grid: Extent, block: Extent, *args: Any, shared: int = 0, stream: Any = None) -> "Launch":
-        """A launch, not yet made. Arguments are arrays, handles, numbers, or None for a null pointer."""
+        """Checks and packs a launch. Arguments are arrays, handles, numbers, or None for a null pointer."""
         grid, block = _three(grid), _three(block)
         if not 0 < math.prod(block) <= self._max_threads:
             raise OverLimit(f"{self.name} takes 1 to {self._max_threads} threads a block, not {block}.")
@@ -131,7 +131,7 @@ class Launch:
             cu.cuLaunchKernel(*self.arguments[:8], stream_handle(stream), self.parameters, 0)
 
     def node(self) -> Any:
-        """The same launch as `CUgraphNodeParams`, for `cuGraphAddNode`."""
+        """Gives the same launch as `CUgraphNodeParams`, for `cuGraphAddNode`."""
         params = _NodeParams()
         params.launch = self
         params.type = cu.CUgraphNodeType.CU_GRAPH_NODE_TYPE_KERNEL

@@ -25,7 +25,7 @@ class Gpu:
     """
 
     def __init__(self, within: "int | Gpu" = 0, *, on_scope: Callable[[], object] = lambda: None) -> None:
-        """`on_scope` hears of each inner scope, which is how a notebook shows progress."""
+        """Opens a card, or a scope within another. `on_scope` hears of each inner one, to show progress."""
         self._owned = ExitStack()
         if isinstance(within, Gpu):
             self._root: Gpu = within._root
@@ -50,7 +50,7 @@ class Gpu:
         return Gpu(self)
 
     def own(self, handle: Any, release: Callable[[Any], object]) -> Any:
-        """Return `handle`, and call `release(handle)` when the scope ends."""
+        """Returns `handle`, and calls `release(handle)` when the scope ends."""
         self._owned.callback(release, handle)
         return handle
 
@@ -58,7 +58,7 @@ class Gpu:
         cu.cuStreamSynchronize(self.stream)
 
     def once(self, make: Callable[..., _T], *args: Hashable) -> _T:
-        """`make(outermost scope, *args)`, made on first use and kept for as long as that scope."""
+        """Calls `make(outermost scope, *args)` on first use, and keeps the result as long as that scope."""
         root = self._root
         if (make, args) not in root._made:
             root._made[make, args] = make(root, *args)
@@ -101,7 +101,7 @@ class Gpu:
         return self.own(cu.cuGraphCreate(0), driver.cuGraphDestroy)
 
     def capture(self, enqueue: Callable[[], object]) -> Any:
-        """The graph of whatever `enqueue` queues on the scope's stream."""
+        """Captures whatever `enqueue` queues on the scope's stream, as a graph."""
         cu.cuStreamBeginCapture(self.stream, cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_THREAD_LOCAL)
         try:
             enqueue()
@@ -114,7 +114,7 @@ class Gpu:
         return graph
 
     def instantiate(self, graph: Any, flags: int = 0) -> Any:
-        """An executable graph, uploaded so that its first launch is like any other."""
+        """Makes an executable graph, and uploads it so that its first launch is like any other."""
         executable = self.own(cu.cuGraphInstantiate(graph, flags), driver.cuGraphExecDestroy)
         cu.cuGraphUpload(executable, self.stream)
         return executable

@@ -45,7 +45,7 @@ class Source:
         return "".join(re.findall(r"^// targets:(.*)$", self.text, re.MULTILINE)[:1])
 
     def cubin(self, sm: int) -> bytes:
-        """Machine code for one architecture. PTX would fail where NVRTC is newer than the driver."""
+        """Compiles to one architecture's machine code. PTX fails where NVRTC is newer than the driver."""
         own_instructions = f"sm_{sm}a" in self._declared  # such as wgmma, which no later card has
         return _compile(self, f"{sm}a" if own_instructions else str(sm), self._headers())
 
@@ -73,7 +73,7 @@ class Source:
 
 @lru_cache(maxsize=64)
 def _compile(source: Source, sm: str, _headers: tuple[bytes, ...]) -> bytes:
-    """`_headers` is part of the cache's key, so that editing one takes effect in a running notebook."""
+    """Compiles with NVRTC. `_headers` keys the cache, so that an edit shows in a running notebook."""
     from cuda.core import Program, ProgramOptions
 
     toolkit = [find_nvidia_header_directory(name) for name in ("cudart", "cccl")]

@@ -84,7 +84,7 @@ class Live:
 
     @cached_property
     def _recorded_seconds(self) -> dict[str, float]:
-        """How long each experiment took in a record with these parameters. This card's record wins."""
+        """The time that each experiment took in a record with these parameters, on this card if any."""
         lab, seconds = self.record.lab, dict[str, float]()
         for card in ("", card_slug(self.record.card["gpu"])):
             with suppress(LabkitError):

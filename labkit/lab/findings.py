@@ -27,7 +27,7 @@ class Findings:
         prior: Prior | str | None,
         inconclusive: str,
     ) -> None:
-        """`claim` has the wording, and gets the figure and its sources here."""
+        """Adds `claim`, which has only its wording so far, with its figure and its sources."""
         if claim.follows:
             self._earlier(claim.follows)
         if isinstance(measured, Estimate):

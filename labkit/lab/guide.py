@@ -15,7 +15,7 @@ from labkit.records.headlines import side_by_side
 
 
 def card_facts(device: int = 0) -> HTML:
-    """This machine's card, or, where there is no driver, the cards that the records come from."""
+    """Shows this machine's card or, where there is no driver, the cards that the records come from."""
     if in_notebook():
         shorten_errors()
     if driver_installed():
@@ -31,7 +31,7 @@ def card_facts(device: int = 0) -> HTML:
 
 
 def headlines() -> HTML:
-    """One row for each lab in reading order, with the cards side by side."""
+    """Shows one row for each lab in reading order, with the cards side by side."""
     own = project_root() / "results"
     results = results_to_read(own)
     whose = "in this project's results folder" if results == own else "that came with labkit"

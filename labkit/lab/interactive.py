@@ -20,7 +20,7 @@ def in_notebook() -> bool:
 
 
 def after_each_cell(notice: Callable[[], object]) -> None:
-    """In place of the last one given, so that only the newest Lab watches."""
+    """Calls `notice` after each cell, in place of the last one given: only the newest Lab watches."""
     if not _watcher:
         get_ipython().events.register("post_run_cell", lambda _: _watcher[0]())
     _watcher[:] = [notice]
@@ -54,12 +54,12 @@ class ProgressLine:
 
 
 def shorten_errors() -> None:
-    """IPython shows what an exception's `_render_traceback_` returns, in place of the traceback."""
+    """Makes IPython show labkit's errors without their tracebacks."""
     LabkitError._render_traceback_ = _brief  # type: ignore[attr-defined]
 
 
 def _brief(error: LabkitError) -> list[str]:
-    """The message, and the innermost line of the notebook's own functions that led to it."""
+    """Gives the message, and the innermost line of the notebook's own functions that led to it."""
     lines = [f"{type(error).__name__}: {error}"]
     for frame, number in reversed(list(traceback.walk_tb(error.__traceback__))):
         code = frame.f_code

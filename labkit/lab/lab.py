@@ -77,7 +77,10 @@ class Lab:
         return "; ".join([where, *self._caveats("STALE: the code has changed since")])
 
     def kernels(self, filename: str) -> Source:
-        """Reads and compiles a CUDA file, in a replay too. Its path starts at the notebook, or `labkit/`."""
+        """Reads and compiles a CUDA file, in a replay too.
+
+        The path starts from the notebook's folder, or with `labkit/`.
+        """
         source = source_of(self._notebook, filename)
         needs = f"{filename} needs sm_{min(source.targets)} or later, and this card is sm_{self.card['sm']}"
         self.require(self.card["sm"] >= min(source.targets), needs, headline="run")
@@ -85,16 +88,16 @@ class Lab:
         return source
 
     def measure(self, step: Callable[..., pd.DataFrame], *args: Any, **kwargs: Any) -> pd.DataFrame:
-        """Run the experiment `step(gpu, *args, **kwargs)`, and record its table under the function's name."""
+        """Runs the experiment `step(gpu, *args, **kwargs)`, and records its table under its name."""
         self._check_current()
         return self._tables.table(step.__name__, lambda gpu: step(gpu, *args, **kwargs))
 
     def has(self, experiment: Callable[..., pd.DataFrame]) -> bool:
-        """False only in the replay of a record that is older than this experiment."""
+        """Tells whether `experiment` has a table. Only the replay of a record from before it has none."""
         return self._tables.has(experiment.__name__)
 
     def recall(self, lab: str) -> dict[str, float]:
-        """Another lab's figures on this model of card, by claim; empty if it has no record there.
+        """Gives another lab's figures on this model of card, by claim; empty if it has no record there.
 
         Call it inside an experiment, so that a replay has the figures that the run had.
         """
@@ -102,7 +105,7 @@ class Lab:
         return next(filter(None, (figures_of(f / card_slug(self.card["gpu"]), lab) for f in folders)), {})
 
     def verify(self, *subjects: Subject, seed: int = 0) -> None:
-        """Hold kernels to the contracts and show the outcome. If one is broken, nothing more is timed."""
+        """Holds kernels to the contracts and shows the outcome. If one is broken, nothing more is timed."""
 
         def contracts(gpu: Gpu) -> pd.DataFrame:
             table = pd.concat([check_contracts(gpu, subject, seed) for subject in subjects])
@@ -135,7 +138,7 @@ class Lab:
         note: str = "",
         follows: str = "",
     ) -> None:
-        """Add a row to the results, and show it. `inconclusive` names a control that failed, if one did.
+        """Adds a row to the results, and shows it. `inconclusive` names a control that failed, if any.
 
         `documented` and `prior` may be keys of the catalogue. A figure that varies between runs names its
         `clock`; the gate also needs which way is `better`. For a figure near zero, where percentages mean
@@ -155,7 +158,7 @@ class Lab:
         self._show_claim(id)
 
     def unsupported(self, id: str, statement: str, reason: str, *, optional: bool = False) -> None:
-        """A row that cannot be measured here. The gate excuses one that lacks only an `optional` package."""
+        """Adds a row that cannot be measured here. The gate excuses it if a package is `optional`."""
         self._check_current()
         self._findings.claims[id] = Claim(
             id, statement, withheld="unsupported", note=reason, optional=optional
@@ -164,7 +167,7 @@ class Lab:
 
     @contextmanager
     def folded(self, summary: str) -> Iterator[None]:
-        """Show the claims made inside as one line that unfolds."""
+        """Shows the claims made inside as one line that unfolds."""
         self._fold = lines = list[str]()
         try:
             yield
@@ -182,7 +185,7 @@ class Lab:
         better: Better | None = None,
         against: float | str | None = None,
     ) -> None:
-        """End the lab with "`subject` helps `condition`: `quantity` is ...", or hurts, as the claim has it.
+        """Adds the decision "`subject` helps `condition`: `quantity` is ...". The claim picks the verb.
 
         `against` is the figure that means no effect (0, or 1 for a ratio), or another claim's id.
         """
@@ -190,7 +193,7 @@ class Lab:
         self._findings.decide(claim, (subject, condition, quantity), better, against)
 
     def conclude(self, *sentences: str) -> None:
-        """The text to paste, which follows "On the <card>, ". Without it, the first decision is quoted.
+        """Sets the text to paste, which follows "On the <card>, ". The default is the first decision.
 
         `[claim]` stands for that claim's figure, and `[claim: saves|loses]` words it by its sign.
         """
@@ -198,7 +201,7 @@ class Lab:
         self._findings.conclude(sentences)
 
     def require(self, condition: bool, reason: str, *, headline: str) -> None:
-        """End the lab with an `unsupported` headline unless `condition` holds."""
+        """Ends the lab with an `unsupported` headline unless `condition` holds."""
         if not condition:
             row = Claim(headline, self._notebook.title, headline=True, withheld="unsupported", note=reason)
             self._findings = Findings({headline: row})
@@ -206,17 +209,17 @@ class Lab:
             raise Unsupported(reason)
 
     def figure(self, columns: int = 1, **options: Any) -> Any:
-        """Axes in the labs' style, in a figure that says where its numbers come from."""
+        """Makes axes in the labs' style, in a figure that says where its numbers come from."""
         self._check_current()
         return plots.figure(self.provenance, columns, **options)
 
     def show(self, table: pd.DataFrame) -> None:
-        """Display a table that says where its numbers come from."""
+        """Displays a table that says where its numbers come from."""
         self._check_current()
         display(HTML(views.table(table, self.provenance)))
 
     def finish(self) -> None:
-        """Show the answer, here and at the top, and hand the record to the runner, if there is one."""
+        """Shows the answer, here and at the top, and hands the record to the runner, if there is one."""
         self._check_current()
         found, record = self._findings, self._analysed(self._tables.finished())
         record = replace(
@@ -259,7 +262,10 @@ class Lab:
             raise outdated.Outdated(reason + self._refusal)
 
     def _notice_change(self) -> str:
-        """A change is remembered: setting the value back would not undo what cells made of it meanwhile."""
+        """Says whether a parameter has changed since the Lab was opened.
+
+        A change is remembered: setting the value back would not undo what cells made of it meanwhile.
+        """
         try:
             now = outdated.parameter_values(self._notebook, self._namespace)
             self._changed = outdated.change(self._notebook, self._parameters, now) or (
@@ -272,7 +278,7 @@ class Lab:
         return self._changed
 
     def _check_tagged(self) -> None:
-        """A lab that has been recorded with parameters and now seems to have none has lost its tag."""
+        """Refuses a notebook that was recorded with parameters, and whose cell has since lost its tag."""
         if self._notebook.untagged:
             name, had = self._notebook.name, {}
             with suppress(LabkitError):

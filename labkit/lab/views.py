@@ -56,7 +56,7 @@ def answer(record: Record, provenance: str, caveats: Sequence[str]) -> str:
 
 
 def all_claims(claims: Sequence[Claim], provenance: str) -> str:
-    """Few columns, so that the statements have room."""
+    """Lays out every claim as a folded table, with few columns so that the statements have room."""
     rows = pd.DataFrame(
         {
             "claim": f"{claim.id}: {claim.statement}",
@@ -71,7 +71,7 @@ def all_claims(claims: Sequence[Claim], provenance: str) -> str:
 
 
 def contracts(checks: pd.DataFrame, provenance: str) -> str:
-    """A line, which unfolds to a row for each contract and outcome, naming the kernels that share it."""
+    """Lays out a line that unfolds to a row for each contract and outcome, with its kernels."""
     everyone, broken = checks["kernel"].nunique(), (checks["outcome"] == "broken").any()
     rows = (
         checks.groupby(["contract", "outcome", "detail"], sort=False)

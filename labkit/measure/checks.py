@@ -18,7 +18,7 @@ class Within:
 
 
 def mismatch(got: ArrayLike, expected: ArrayLike | Within) -> str:
-    """Where `got` first departs from `expected`; empty if nowhere. NaN matches NaN and nothing else."""
+    """Says where `got` first departs from `expected`; empty if nowhere. NaN matches only NaN."""
     actual: NDArray[Any] = np.asarray(got)
     wanted = np.asarray(expected.value if isinstance(expected, Within) else expected)
     if actual.shape != wanted.shape:

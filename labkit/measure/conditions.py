@@ -22,7 +22,7 @@ _JUMP_NS = 50_000
 
 
 def conditions(gpu: Gpu) -> dict[str, Any]:
-    """One reading. The NVML entries are missing where NVML cannot be asked."""
+    """Reads the card's state once. The NVML entries are missing where NVML cannot be asked."""
     reading: dict[str, Any] = {}
     with suppress(nvml.NvmlError, RuntimeError):
         nvml.init_v2()

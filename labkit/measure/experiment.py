@@ -13,7 +13,7 @@ from labkit.measure.conditions import conditions
 def run_experiment(
     experiment: Callable[[Gpu], pd.DataFrame], device: int, on_scope: Callable[[], object]
 ) -> tuple[pd.DataFrame, dict[str, Any]]:
-    """Its table, and what a record keeps beside that."""
+    """Runs an experiment, and gives its table with the time, memory and conditions that a record keeps."""
     start = time.perf_counter()
     with Gpu(device, on_scope=on_scope) as gpu:
         before = conditions(gpu)

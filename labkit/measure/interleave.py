@@ -24,7 +24,7 @@ def interleave(
     rounds: int = 5,
     warm_ms: float = 20,
 ) -> pd.DataFrame:
-    """One row a sample: `block` (its replicate), `round`, `arm`, and `us` or the timer's own columns.
+    """Samples the arms in turn. A row has `block` (its replicate), `round`, `arm`, and `us` or a timer's own.
 
     An arm is a function that builds its timer in the scope it is given. Every replicate builds all arms
     afresh, because two builds of one graph can differ by more than their samples do. Every round takes one
@@ -54,7 +54,7 @@ def interleave(
 
 
 def _warm(timers: list[Timer], milliseconds: float) -> None:
-    """Every arm runs, and so is checked, at least once before any sample is kept."""
+    """Runs the arms for a while, and each at least once, so that all are checked before a sample is kept."""
     deadline = time.perf_counter() + milliseconds / 1000
     while True:
         for timer in timers:

@@ -8,7 +8,7 @@ REMEDY = "pip install -e '.[peers]'"
 
 
 def missing(*packages: str, device: int = 0) -> str:
-    """Why these cannot run on the card, and the remedy. Empty if they can."""
+    """Says why these packages cannot run on the card, and the remedy. Empty if they can."""
     if absent := [name for name in packages if find_spec(name) is None]:
         return f"Not installed: {', '.join(absent)}. Run {REMEDY}."
     try:

@@ -25,7 +25,9 @@ NVBENCH_SECONDS = 0.5  # on a short kernel its default would go on for 15 s
 
 
 def peer_times(gpu: Gpu, source: Source, kernel: str, cases: Sequence[Sequence[Any]]) -> pd.DataFrame:
-    """`tool`, `case`, `us` and `seconds` to answer, with the tool's `version`; or the `problem` that it had.
+    """Times a kernel with other tools.
+
+    A row has the `tool`, `case`, `us`, `seconds` to answer and `version`, or else the tool's `problem`.
 
     A case is the arguments of `Kernel.bind`, with NumPy arrays where device arrays would be.
     """

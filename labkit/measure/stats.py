@@ -31,7 +31,7 @@ class Estimate:
 
 
 def median_interval(independent: ArrayLike) -> Estimate:
-    """The median, between the two order statistics that cover it with a probability of 95% or more.
+    """Estimates the median, between two order statistics that cover it at least 95% of the time.
 
     These are the values that bootstrapping a median lands on. Taking their ranks from the binomial
     distribution keeps the coverage with few values, and needs no resampling.
@@ -64,14 +64,14 @@ class Comparison:
         self._baseline = self._again.removesuffix(AGAIN)
 
     def estimate(self, per_round: pd.Series) -> Estimate:
-        """Of any figure computed from `rounds`."""
+        """Estimates any figure that was computed from `rounds`."""
         return median_interval(per_round.groupby(REPLICATE).median())
 
     def time(self, arm: str) -> Estimate:
         return self.estimate(self.rounds[arm])
 
     def control(self) -> Estimate:
-        """The baseline minus its own second copy."""
+        """Estimates the A/A control: the baseline minus its own second copy."""
         return self.estimate(self.rounds[self._baseline] - self.rounds[self._again])
 
     def difference(self, first: str, second: str) -> Estimate:
@@ -85,7 +85,7 @@ class Comparison:
 
 
 def summarise(samples: pd.DataFrame, by: str | Sequence[str] = "arm", value: str = "us") -> pd.DataFrame:
-    """`value`, `low` and `high` for each group of samples, in the table's order, without the control."""
+    """Estimates `value`, `low` and `high` for each group of samples, in order, without the control."""
     keys = [by] if isinstance(by, str) else list(by)
     if "arm" in samples:
         samples = samples[~samples["arm"].str.endswith(AGAIN)]
@@ -100,7 +100,7 @@ def summarise(samples: pd.DataFrame, by: str | Sequence[str] = "arm", value: str
 def savings(
     samples: pd.DataFrame, by: str | Sequence[str], pairs: Mapping[str, tuple[str, str]], value: str = "us"
 ) -> pd.DataFrame:
-    """Samples of each pair's first arm minus its second, round by round, under the pair's name as `arm`."""
+    """Subtracts each pair's second arm from its first, round by round. The pair's name becomes `arm`."""
     keys = [by] if isinstance(by, str) else list(by)
     rounds = samples.pivot(index=[*keys, REPLICATE, "round"], columns="arm", values=value)
     saved = pd.DataFrame({name: rounds[first] - rounds[second] for name, (first, second) in pairs.items()})

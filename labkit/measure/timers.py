@@ -32,7 +32,7 @@ def timing_kernels(gpu: Gpu) -> Module:
 
 
 def sm_mhz(gpu: Gpu, milliseconds: float = 20) -> float:
-    """The clock that an SM runs at now. The driver's attribute is a typical one, which a card may pass."""
+    """Measures the clock of an SM now. The driver's attribute is a typical one, which a card may pass."""
     with gpu.scope() as scope:
         counts = scope.empty(2, np.uint64)
         count = timing_kernels(scope)["count_clock"].bind(1, 1, round(milliseconds * 5e5), counts)
@@ -75,7 +75,7 @@ class Hold:
 def wall_timer(
     gpu: Gpu, run: Action, *, per: int = 1, before: Action = _nothing, after: Action = _nothing
 ) -> Callable[[], float]:
-    """Host clock from an idle stream until `run` has returned and the stream is idle again, over `per`."""
+    """Times `run` on the host's clock, from an idle stream to an idle stream, divided by `per`."""
 
     def sample() -> float:
         before()
@@ -93,7 +93,7 @@ def wall_timer(
 def held_timer(
     gpu: Gpu, enqueue: Action, *, per: int = 1, before: Action = _nothing, after: Action = _nothing
 ) -> Callable[[], float]:
-    """Device time between two events around `enqueue`, over `per`. It includes the events' own floor."""
+    """Times `enqueue` between two events, divided by `per`. That includes the events' own floor."""
     hold, start, stop = gpu.once(Hold), gpu.event(), gpu.event()
 
     def sample() -> float:
@@ -111,7 +111,7 @@ def held_timer(
 def graph_timer(
     gpu: Gpu, enqueue: Action, *, repeats: int = 200, before: Action = _nothing, after: Action = _nothing
 ) -> Callable[[], float]:
-    """Device time for one of `repeats` copies of `enqueue` in a graph, the gap between nodes included."""
+    """Times one of `repeats` copies of `enqueue` in a graph, the gap between nodes included."""
     graph = gpu.instantiate(gpu.capture(lambda: [enqueue() for _ in range(repeats)]))
     return held_timer(
         gpu, lambda: cu.cuGraphLaunch(graph, gpu.stream), per=repeats, before=before, after=after
@@ -119,7 +119,7 @@ def graph_timer(
 
 
 def evictor(gpu: Gpu) -> Launch:
-    """A launch that leaves L2 cold, by reading three times its size."""
+    """Makes a launch that leaves L2 cold, by reading three times its size."""
     zeros = gpu.zeros(3 * attribute("L2_CACHE_SIZE"), np.uint8)
     blocks = 8 * attribute("MULTIPROCESSOR_COUNT")
     return timing_kernels(gpu)["evict"].bind(blocks, 256, zeros, zeros.nbytes // 16)

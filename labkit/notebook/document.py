@@ -62,7 +62,7 @@ class Notebook:
 
     @property
     def is_guide(self) -> bool:
-        """A notebook to read, which records nothing: one of its cells is tagged `guide`."""
+        """Tells whether a cell is tagged `guide`. Such a notebook is only read, and records nothing."""
         with suppress(UsageError):  # an unreadable lab is reported when it is run
             return any("guide" in cell["tags"] for cell in self.cells)
         return False
@@ -115,7 +115,7 @@ class Notebook:
 
     @property
     def revision(self) -> int:
-        """As in `Lab(..., revision=2)`. Only a record of the same one replays."""
+        """The number in `Lab(..., revision=2)`. Only a record of the same revision replays."""
         nodes = (node for statement in self.statements for node in ast.walk(statement.node))
         openings = (node for node in nodes if isinstance(node, ast.Call) and ast.unparse(node.func) == "Lab")
         given = (word.value for call in openings for word in call.keywords if word.arg == "revision")
@@ -133,7 +133,7 @@ class Notebook:
 
 
 def _as_python(text: str) -> str:
-    """Without IPython's own syntax. Only lines that Python refuses change: `% n` may continue a line."""
+    """Replaces IPython's own syntax. Only lines that Python refuses change: `% n` may continue a line."""
     lines = text.split("\n")
     while True:
         try:
@@ -156,7 +156,7 @@ def labs_in(folder: Path) -> dict[str, Notebook]:
 
 
 def known_labs() -> dict[str, Notebook]:
-    """The shipped labs and the project's, which win where they share a name."""
+    """Lists the shipped labs and the project's, which win where they share a name."""
     return labs_in(shipped() / "labs") | labs_in(labs_folder())
 
 

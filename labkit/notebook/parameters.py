@@ -40,7 +40,7 @@ class Parameter:
 
     @property
     def example(self) -> Any:
-        """A value of its type, which saving 150 for 150.0, or "150" by mistake, must not change."""
+        """The default in the type that is meant, though 150 was saved for 150.0, or "150" for 150."""
         is_number_as_text = isinstance(self.default, str) and re.fullmatch(r"-?\d+\.?\d*", self.default)
         is_mistyped = is_number_as_text and (self._limits or self.takes_any_number)
         value = _as_written(_number(self.default)) if is_mistyped else self.default
@@ -57,7 +57,7 @@ class Parameter:
             return None  # ordinary words in brackets
 
     def convert(self, text: str) -> Any:
-        """`text` from the command line as a value of the default's type, inside the stated limits."""
+        """Converts `text` from the command line to the default's type, and checks its limits."""
         try:
             value = _convert(text, self.example)
         except ValueError as error:
@@ -72,7 +72,7 @@ class Parameter:
         return self.comment.endswith(("(a file)", "(or a file)"))
 
     def recorded(self, value: Any) -> Any:
-        """The value as a record holds it. A file is known by its name and contents, wherever it lies."""
+        """Gives the value as a record holds it. A file is known by its name and contents, not its place."""
         if not (path := self._file(value)):
             return plain(value)
         digest = hashlib.sha256()
@@ -135,7 +135,7 @@ def _after(node: ast.stmt | ast.expr, cell: str) -> str:
 
 
 def plain(value: Any) -> Any:
-    """The value as it comes back from a record, where a tuple is a list."""
+    """Converts a value to what comes back from a record, where a tuple is a list."""
     return json.loads(json.dumps(value))
 
 

@@ -7,12 +7,12 @@ _PACKAGE = Path(__file__).parents[1]
 
 
 def shipped() -> Path:
-    """The folder with labkit's own `labs/` and `results/`: inside an installed package, or its checkout."""
+    """Finds the folder with labkit's own `labs/` and `results/`: in the package, or its checkout."""
     return _PACKAGE / "shipped" if (_PACKAGE / "shipped").is_dir() else _PACKAGE.parent
 
 
 def project_root() -> Path:
-    """Where runs and results are written: the nearest folder at or above this one with labs, or this one."""
+    """Finds where runs and results go: the nearest folder with labs at or above this one, or this one."""
     here = Path.cwd()
     return next((folder for folder in (here, *here.parents) if _is_project(folder, here)), here)
 
@@ -23,7 +23,7 @@ def labs_folder() -> Path:
 
 
 def results_to_read(results: Path, lab: str = "*") -> Path:
-    """`results`, or the shipped ones while the project's own folder has no record of `lab`."""
+    """Gives `results`, or the shipped ones while the project's own folder has no record of `lab`."""
     is_default = results.resolve() == (project_root() / "results").resolve()
     name = "*.json" if lab == "*" else "record.json"  # a failure can be reported, but not replayed
     has_any = any(any(results.glob(f"{above}*/{lab}/{name}")) for above in ("", "custom/*/"))
@@ -33,7 +33,10 @@ def results_to_read(results: Path, lab: str = "*") -> Path:
 
 
 def _is_project(folder: Path, here: Path) -> bool:
-    """Someone's unrelated `~/labs/` must not draw in the results of every folder under their home."""
+    """Tells whether `folder` is the project of someone working in `here`.
+
+    An unrelated `~/labs/` must not draw in the results of every folder under their home.
+    """
     if folder == here or here.is_relative_to(folder / "labs"):
         return _has_labs(folder)
     with suppress(OSError):

@@ -99,7 +99,7 @@ def describe(node: ast.stmt, section: str) -> Statement:
 
 
 def _unshadowed(node: ast.AST) -> set[str]:
-    """The names used outside the loop or function that binds them: the last `n` of `[n for n in f(n)]`."""
+    """Finds the names used outside the loop or function that binds them: `f(n)` in `[n for n in f(n)]`."""
     if isinstance(node, ast.Name):
         return {node.id}
     names = {name for child in ast.iter_child_nodes(node) for name in _unshadowed(child)}

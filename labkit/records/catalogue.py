@@ -16,7 +16,7 @@ def catalogue() -> dict[str, Any]:
 
 
 def cite(key: str, value: float | str | None = None) -> Documented:
-    """A documented statement. Give `value` where what it predicts depends on the card or the arm."""
+    """Looks up a documented statement. Give `value` where it depends on the card or the arm."""
     entry = _entry("documented", key)
     document, section = entry["source"]
     title, address = catalogue()["sources"][document]

@@ -154,7 +154,10 @@ class Claim:
 
 
 def verdict(claim: Claim) -> str:
-    """`agrees`, `differs`, `contradicts`, `undocumented`, `inconclusive`, `unsupported` or `failed`."""
+    """Sets a claim against the documentation.
+
+    Gives `agrees`, `differs`, `contradicts`, `undocumented`, `inconclusive`, `unsupported` or `failed`.
+    """
     if claim.withheld or claim.measured is None:
         return claim.withheld or "failed"
     if (documented := claim.documented) is None:

@@ -26,7 +26,7 @@ class Decision:
             raise UsageError(f"A decision on {self.claim} is worded in text.")
 
     def figures(self, claims: Sequence[Claim]) -> list[Claim]:
-        """Its own claim, and then the one that it is compared with, if any."""
+        """Finds the decision's own claim, and then the one that it is compared with, if any."""
         by_id = {claim.id: claim for claim in claims}
         names = [name for name in (self.claim, self.against) if isinstance(name, str)]
         for name in names:
@@ -35,7 +35,7 @@ class Decision:
         return [by_id[name] for name in names]
 
     def outcome(self, claims: Sequence[Claim]) -> str:
-        """`helps`, `hurts`, `no measurable effect`, or `undecided` where a figure is withheld."""
+        """Decides: `helps`, `hurts`, `no measurable effect`, or `undecided` if a figure is withheld."""
         figures = self.figures(claims)
         if any(claim.withheld for claim in figures):
             return "undecided"
@@ -63,7 +63,7 @@ class Decision:
         return f"{self.finding(claims)}: {self.quantity} is {readings}"
 
     def _reason_for_none(self, figures: Sequence[Claim]) -> str:
-        """With no range to quote, the figures alone would read as an effect."""
+        """Says why there is no effect. With no range to quote, the figures alone would suggest one."""
         if self.against == figures[0].neutral and effect.inside_control(figures[0]):
             return ", within what the A/A control allows"
         return ", within the noise of so few runs"

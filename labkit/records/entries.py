@@ -36,7 +36,7 @@ def entry(record: Record, card: str = "") -> Entry:
 
 
 def entries(results: Path) -> list[Entry]:
-    """Of a results folder, or of a folder in runs/, whose records hold their history themselves."""
+    """Reads a results folder, or a folder in runs/, whose records hold their history themselves."""
     found = [entry(record) for record in latest(results).values()] if is_run(results) else []
     for card in card_folders(results):
         history = History.read(card)

@@ -12,14 +12,14 @@ _SIGNATURE = b"\x89PNG\r\n\x1a\n"
 
 
 def pictures(cells: Iterable[dict[str, Any]], tag: str = "") -> list[bytes]:
-    """What `cells` drew, in order; with a `tag`, only the cells that carry it."""
+    """Lists the pictures that `cells` drew. With a `tag`, only the cells that carry it count."""
     chosen = (cell for cell in cells if not tag or tag in cell.get("metadata", {}).get("tags", []))
     shown = (output.get("data", {}) for cell in chosen for output in cell.get("outputs", []))
     return [base64.b64decode("".join(data["image/png"])) for data in shown if "image/png" in data]
 
 
 def key_figure(notebook: Path) -> bytes:
-    """The first picture of the cell tagged `key-figure` or `docs-figure`, or else of all; empty if none."""
+    """Finds the first picture of the cell tagged `key-figure` or `docs-figure`, or else of any cell."""
     try:
         cells = json.loads(notebook.read_text(encoding="utf-8"))["cells"]
         drawn = [picture for tag in ("key-figure", "docs-figure", "") for picture in pictures(cells, tag)]
@@ -37,7 +37,7 @@ def stored_figure(path: Path) -> bytes:
 
 
 def is_png(data: bytes) -> bool:
-    """Whether it is a whole PNG file: every chunk passes its checksum, from the header to the end."""
+    """Tells whether `data` is a whole PNG file, in which every chunk passes its checksum."""
     at, kinds = len(_SIGNATURE), []
     while data.startswith(_SIGNATURE) and at < len(data):
         end = at + 8 + int.from_bytes(data[at : at + 4])

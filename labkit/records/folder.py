@@ -17,7 +17,7 @@ OTHER_CARDS = "other-cards"
 
 
 def current_name(card: str) -> str:
-    """`h200` for `h200-driver-580.95`, and for `h200`."""
+    """Strips the driver from a card folder's name: `h200-driver-580.95` gives `h200`."""
     return card.partition(DRIVER_MARK)[0]
 
 
@@ -34,7 +34,7 @@ def folders_of_model(card: Path) -> list[Path]:
 
 
 def waiting_place(folder: Path) -> Path:
-    """Where a record waits between the two renames that replace it."""
+    """Gives the path where a record waits between the two renames that replace it."""
     return folder.with_name(f".{folder.name}.old")
 
 
@@ -49,7 +49,7 @@ def lab_folders(card: Path) -> dict[str, Path]:
 
 
 def _lab_in(folder: Path) -> str | None:
-    """The lab whose outcome is stored there: empty if that cannot be read, None if there is none."""
+    """Reads which lab's outcome is in `folder`: empty if that is unreadable, None if there is none."""
     if not (path := next(filter(Path.exists, (folder / RECORD, folder / FAILURE)), None)):
         return None
     with suppress(OSError, ValueError, LookupError, TypeError):
@@ -58,7 +58,7 @@ def _lab_in(folder: Path) -> str | None:
 
 
 def skipped(results: Path) -> list[str]:
-    """Why each record under `results` that no table will show is left out."""
+    """Explains, for each record under `results` that no table will show, why it is left out."""
     used = {folder for card in card_folders(results) for folder in lab_folders(card).values()}
     reasons = {}
     for folder in sorted({path.parent for name in (RECORD, FAILURE) for path in results.rglob(name)} - used):
@@ -85,7 +85,7 @@ def card_folders(results: Path) -> list[Path]:
 
 
 def latest(card: Path) -> dict[str, Record]:
-    """Each lab's latest outcome. A failed run or a damaged record is a failure, never an older number."""
+    """Reads each lab's latest outcome. A failed run or a damaged record never gives an older number."""
     records: dict[str, Record] = {}
     damaged = {}
     for lab, folder in lab_folders(card).items():
@@ -101,7 +101,7 @@ def latest(card: Path) -> dict[str, Record]:
 
 
 def last_good(card: Path, lab: str) -> Record | None:
-    """None if there is none, or it is damaged."""
+    """Reads the lab's last good record. Gives None if there is none, or it is damaged."""
     with suppress(LabkitError, KeyError):
         return Record.read(lab_folders(card)[lab] / RECORD)
     return None

@@ -55,7 +55,10 @@ def forecast(
 
 
 def _analysed_alike(id: str, own: Run, runs: Sequence[Run]) -> list[Run]:
-    """Two analyses are alike for a figure if they give the same number from the same samples."""
+    """Picks the runs whose analysis is like that of `own` for the figure `id`.
+
+    Two analyses are alike if they give the same number from the same samples.
+    """
 
     def agree(one: Run, other: Run) -> bool:
         return math.isclose(one.figures[id], other.figures[id], rel_tol=1e-6, abs_tol=1e-12)

@@ -19,7 +19,7 @@ def headline_row(e: Entry) -> tuple[str, ...]:
 
 
 def side_by_side(found: Sequence[Entry]) -> list[tuple[str, ...]]:
-    """A header, and then one row a lab in reading order, with a column for each card."""
+    """Lays out the headlines: a header, then a row a lab in reading order, with a column for each card."""
     cards = list(dict.fromkeys(_card(e) for e in sorted(found, key=lambda e: e.card)))
     labs: dict[str, list[Entry]] = {}
     for e in sorted(found, key=lambda e: (reading_order(e.record), e.record.failed)):

@@ -35,7 +35,7 @@ _END = "\uffff"
 
 
 def load_results(path: str | os.PathLike[str] | None = None) -> "pd.DataFrame":
-    """One row for each claim and card, from a results folder or its CSV file (default: the project's).
+    """Loads one row for each claim and card, from a results folder or its CSV (default: the project's).
 
     `measured`, `documented`, `prior` and `driver_reported` are floats. Where one holds words it is NaN,
     and the words are in the column beside it, such as `measured_text`. Empty text is "".
@@ -78,7 +78,7 @@ def load_results(path: str | os.PathLike[str] | None = None) -> "pd.DataFrame":
 
 
 def _cells(file: Path) -> "pd.DataFrame":
-    """The text under the header, indexed by its line in the file."""
+    """Reads the cells under the header as text, indexed by their line in the file."""
     import pandas as pd
 
     try:

@@ -29,7 +29,7 @@ def recorded(
     card: str = "",
     defaults: Mapping[str, Any] | None = None,
 ) -> Record:
-    """A good record that was measured with `parameters`, on the first card that has one.
+    """Finds a good record that was measured with `parameters`, on the first card that has one.
 
     A record from before a parameter existed stands for its default.
     """

@@ -31,7 +31,10 @@ def predicted(readings: Sequence[Reading], figure: float, figures_cards: int) ->
 
 
 def _is_stepped(values: Sequence[float]) -> bool:
-    """Most values are exactly alike, as where the figure is one of the sizes tried. No bell curve fits."""
+    """Tells whether most values are exactly alike, as for one of the sizes tried.
+
+    No bell curve fits those.
+    """
     return values.count(statistics.mode(values)) > max(len(values) / 2, LEAST_FOR_A_RANGE - 1)
 
 

@@ -14,7 +14,7 @@ MAX_SENTENCES = 3
 
 
 def quotation(record: Record, caveats: Sequence[str] = ()) -> str:
-    """From the lab's summary, or else its first decision, or else its headline."""
+    """Words the text to paste, from the lab's summary, or else its first decision, or else its headline."""
     claims, headline = record.claims, record.headline
     about = [f"driver {record.card['driver']}"] * bool(record.card["driver"]) + [record.recorded_at[:10]]
     setting = ", ".join(filter(None, [*about, *caveats]))

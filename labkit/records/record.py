@@ -31,7 +31,7 @@ class DamagedRecord(LabkitError):
 
 
 def stamp(moment: datetime) -> str:
-    """A time as records keep it. These are compared as text, and `strftime` would not pad an early year."""
+    """Formats a time for a record. These are compared as text, and `strftime` would not pad a year."""
     return moment.astimezone(UTC).isoformat(timespec="seconds").replace("+00:00", "Z")
 
 
@@ -114,7 +114,7 @@ class Record:
 
     @classmethod
     def read(cls, path: Path) -> "Record":
-        """From the JSON file at `path`, with the samples beside it checked against their digests."""
+        """Reads the JSON file at `path`, and the samples beside it, which must match their digests."""
         try:
             data = json.loads(path.read_text(encoding="utf-8-sig"))
             if (version := data.pop("format")) > FORMAT:
@@ -136,7 +136,7 @@ class Record:
         return record
 
     def _check(self) -> None:
-        """Fail now on what a hand edit or a bad merge left, rather than later in whatever shows it."""
+        """Refuses what a hand edit or a bad merge left, so that nothing fails later while showing it."""
         sources = [source for claim in self.claims for source in (claim.documented, claim.prior) if source]
         for part in (self, *self.claims, *sources):
             for f in fields(part):
@@ -155,13 +155,13 @@ class Record:
 
 
 def failure(lab: str, card: dict[str, Any], reason: str, headline: str = "run") -> Record:
-    """The record of a run that produced no numbers."""
+    """Makes the record of a run that produced no numbers."""
     claim = Claim(headline, "The lab did not finish", headline=True, withheld="failed", note=reason)
     return Record(lab, card, claims=[claim])
 
 
 def _dtype(column: pd.Series) -> str:
-    """The type that a column is read back as. Only a float can hold a gap."""
+    """Picks the type that a column is read back as. Only a float can hold a gap."""
     kind = column.dtype.kind
     if kind in "iu" and not column.hasnans:
         return "uint64" if int(column.max()) >= 2**63 else "int64"
@@ -171,11 +171,11 @@ def _dtype(column: pd.Series) -> str:
 
 
 def _digest(text: str) -> str:
-    """Blind to line endings, which git may convert."""
+    """Hashes a sample file without regard to line endings, which git may convert."""
     return hashlib.sha256(text.replace("\r\n", "\n").encode()).hexdigest()
 
 
 def _quoting(table: pd.DataFrame) -> int:
-    """Some versions of the csv module leave a lone carriage return unquoted, which would split its row."""
+    """Picks the CSV quoting. Some csv versions leave a lone carriage return bare, which splits its row."""
     text = table.select_dtypes(exclude=["number", "bool"])
     return csv.QUOTE_ALL if any("\r" in str(cell) for cell in text.to_numpy().flat) else csv.QUOTE_MINIMAL

@@ -61,7 +61,7 @@ class Run:
 
     @property
     def identity(self) -> tuple[str, str | None]:
-        """A copy of a record is no rerun, and neither is a new analysis of it."""
+        """The run's time and card. A copy of a record is no rerun, and neither is a new analysis of it."""
         return self.recorded_at, self.unit
 
     @property
@@ -70,13 +70,13 @@ class Run:
         return self.fingerprint, self.driver
 
     def has_parameters(self, others: Mapping[str, Any]) -> bool:
-        """A release may add a parameter to a lab, so only those that both have are compared."""
+        """Tells whether the parameters that both sides have are equal. A lab may gain or lose some."""
         return all(self.parameters.get(name, value) == value for name, value in others.items())
 
     def text(self) -> str:
         return json.dumps({"format": FORMAT, **asdict(self)}, indent=1, ensure_ascii=False) + "\n"
 
     def filename(self) -> str:
-        """The contents give the name, so that folders merge by copying."""
+        """Derives the file's name from its contents, so that folders merge by copying."""
         digest = hashlib.sha256(self.text().encode()).hexdigest()[:12]
         return f"{re.sub('[^0-9A-Z]', '', self.recorded_at)}-{digest}.json"

@@ -11,14 +11,14 @@ from labkit.records.record import Record
 
 
 def notebook_of(record: Record) -> Notebook:
-    """It may not exist."""
+    """Finds the notebook that made `record`. The file may no longer exist."""
     notebook = Notebook(project_root() / record.notebook)
     # It may have been renumbered, or be one that came with labkit.
     return notebook if notebook.path.is_file() else known_labs().get(record.lab, notebook)
 
 
 def stale(record: Record, notebook: Notebook | None = None) -> bool:
-    """A record is judged with its own parameters, whatever the notebook's cell says now."""
+    """Tells whether the code that measured `record` has changed, under the record's own parameters."""
     path = (notebook or notebook_of(record)).path
     try:
         return fingerprint(_parsed(path, path.read_bytes()), record.parameters) != record.fingerprint

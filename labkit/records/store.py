@@ -19,7 +19,7 @@ from labkit.records.writing import write_files, writing
 
 
 def custom_folder(results: Path, lab: str, overrides: Mapping[str, Any]) -> Path:
-    """A results folder of its own for these parameters, so that they never replace the default record."""
+    """Names the results folder for these parameters, so that they never replace the default record."""
     digest = hashlib.sha256(json.dumps(overrides, sort_keys=True).encode()).hexdigest()[:8]
     return results / CUSTOM / f"{lab}-{digest}"
 
@@ -70,7 +70,7 @@ def _files(record: Record, figure: bytes) -> dict[str, str | bytes]:
 
 
 def refuge(results: Path, record: Record) -> Path | None:
-    """`<card>-driver-<version>`, if storing `record` would displace a good record of another driver."""
+    """Names `<card>-driver-<version>`, if storing `record` would displace a record of another driver."""
     card = results / card_slug(record.card["gpu"])
     earlier = last_good(card, record.lab)
     if record.failed or not earlier or earlier.card["driver"] == record.card["driver"]:
@@ -97,7 +97,7 @@ def _keep(folder: Path, copy: Path, leaving_out: str = "") -> None:
 
 
 def _recover(folder: Path) -> None:
-    """Undo whatever a crash in `_replace` left."""
+    """Undoes whatever a crash in `_replace` left."""
     if waiting_place(folder).exists() and not folder.exists():
         waiting_place(folder).rename(folder)
     for leftover in (_draft(folder), waiting_place(folder)):
@@ -118,7 +118,7 @@ def _replace(folder: Path, files: Mapping[str, str | bytes]) -> None:
 
 
 def _ours(folder: str, names: list[str]) -> list[str]:
-    """The files of the record in `folder`."""
+    """Lists the files in `folder` that belong to its record."""
     if not {RECORD, FAILURE} & set(names):
         return []
     try:

@@ -25,7 +25,7 @@ _INTRODUCTION = f"{_MARK} [results.csv](results.csv) has every claim.\n\n"
 
 
 def check_replaceable(results: Path) -> None:
-    """Before anything is written: the three generated files must be labkit's own, or absent."""
+    """Refuses a results folder in which one of the three generated files is not labkit's own."""
     remedy = "Move it away, or name another folder with --results."
     for name in ("results.csv", "results-excel.csv"):
         check_ours(results / name, _has_our_header, remedy)

@@ -39,7 +39,7 @@ def value_and_extent(claim: Claim, counted: bool = True) -> tuple[str, str]:
 
 
 def this_run(claim: Claim) -> tuple[str, str]:
-    """`8.41 µs` and `8.32 to 8.55`."""
+    """Words the run's own value and interval, as `8.41 µs` and `8.32 to 8.55`."""
     if claim.measured is None or isinstance(claim.measured, str):
         return claim.measured or "–", ""
     return _rounded(claim, claim.measured, claim.low, claim.high)
@@ -85,7 +85,7 @@ def _with_decimals(number: float, digits: int) -> str:
 
 
 def decimals(low: float, high: float) -> int:
-    """The decimal places that an interval supports; negative for tens and beyond."""
+    """Counts the decimal places that an interval supports; negative for tens and beyond."""
     return -math.floor(math.log10(abs(high - low) / 3))
 
 
@@ -103,24 +103,24 @@ def documented(claim: Claim) -> str:
 
 
 def documented_as(claim: Claim) -> str:
-    """`75 (example)`."""
+    """Words the documented value with its strength, as `75 (example)`."""
     return f"{documented(claim)} ({claim.documented.strength})" if claim.documented else ""
 
 
 def terminal(text: str) -> str:
-    """Text that a terminal will show and not obey."""
+    """Escapes the characters that a terminal would obey."""
     return re.sub(
         r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]", lambda m: ascii(m[0])[1:-1], text
     )
 
 
 def markdown(text: str) -> str:
-    """Text that stays text, on one line, inside a Markdown table."""
+    """Escapes text for one line of a Markdown table."""
     return re.sub(r"([\\`*\[\]<>|&$~]|(?<![^\W_])_|_(?![^\W_]))", r"\\\1", terminal(" ".join(text.split())))
 
 
 def spreadsheet(text: str) -> str:
-    """Text that a spreadsheet will not run as a formula."""
+    """Guards text that a spreadsheet would run as a formula."""
     return f"'{text}" if _FORMULA.match(text) else text
 
 

@@ -12,7 +12,7 @@ from labkit.errors import LabkitError, UsageError
 
 
 def write_text(path: Path, text: str | bytes) -> None:
-    """Readers see the old file or the new one, never a part. The file keeps its mode and its links."""
+    """Writes a file so that readers see the old or the new one. It keeps its mode and its links."""
     path = path.resolve()
     data = text.encode() if isinstance(text, str) else text
     if path.is_file() and path.stat().st_nlink > 1:  # a new file would part from its other names
@@ -39,7 +39,7 @@ def write_files(folder: Path, files: Mapping[str, str | bytes]) -> None:
 
 @contextmanager
 def writing(folder: Path) -> Iterator[None]:
-    """Be the only writer of `folder`, and turn a full or read-only disk into a message."""
+    """Locks `folder` against other writers, and turns a full or read-only disk into a message."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         handle = os.open(folder, os.O_RDONLY)
@@ -58,6 +58,6 @@ def check_writable(folder: Path) -> None:
 
 
 def check_ours(path: Path, is_ours: Callable[[bytes], bool], remedy: str) -> None:
-    """Refuse to write over a file that labkit did not write."""
+    """Refuses to write over a file that labkit did not write."""
     if path.is_dir() or (path.is_file() and (content := path.read_bytes()) and not is_ours(content)):
         raise UsageError(f"Not writing over {path}: labkit did not write it. {remedy}")

@@ -11,7 +11,7 @@ from labkit.report.rows import MARKS
 
 
 def _printable(value: object) -> object:
-    """HTML's escaping lets control characters through, and the file may well be shown in a terminal."""
+    """Escapes control characters, which HTML's escaping lets through to a terminal."""
     return terminal(value) if type(value) is str else value
 
 

@@ -13,7 +13,7 @@ from labkit.report.rows import MARKS, Cell, Row
 
 
 def as_markdown(report: Report, beside: Path | None) -> str:
-    """Figures are links from the folder `beside`; with none they are left out."""
+    """Lays out the report. Figures are links from the folder `beside`; with none they are left out."""
     return wording.terminal("\n\n".join(filter(None, _blocks(report, beside)))) + "\n"
 
 
@@ -94,6 +94,6 @@ def _source(text: str) -> str:
 
 
 def _text(text: str) -> str:
-    """Text that stays text also where a line starts, and where a heading ends."""
+    """Escapes text for Markdown, also where a line starts and where a heading ends."""
     escaped = wording.markdown(text).replace("#", "\\#")
     return re.sub(r"^(?=[-+])|^\d+(?=[.)](?: |$))", lambda match: f"{match[0]}\\", escaped)

@@ -22,7 +22,10 @@ class Column:
 
 
 def columns_of(found: Sequence[Entry]) -> list[Column]:
-    """After a driver update that only some labs have seen, a column draws on both of a card's folders."""
+    """Groups entries into columns.
+
+    After a driver update that only some labs have seen, a column draws on both of a card's folders.
+    """
     newest_first = sorted(found, key=lambda e: (e.card != current_name(e.card), e.card))
     drivers = {e.card: e.record.card["driver"] for e in found if e.record.card["driver"]}
     groups: dict[tuple[str, str, str, int], dict[str, Entry]] = {}

@@ -106,7 +106,7 @@ def build(results: Path, found: Sequence[Entry], shipped: bool = False) -> Repor
 
 
 def linked(text: str) -> list[tuple[str, bool]]:
-    """The parts of `text`, and whether each is a web address. No other scheme is ever a link."""
+    """Splits `text` into parts, each with whether it is a web address. No other scheme is ever a link."""
     return [(part, bool(index % 2)) for index, part in enumerate(_URL.split(text)) if part]
 
 
@@ -122,7 +122,7 @@ def _summary(found: Sequence[Entry], columns: Sequence[Column], shipped: bool) -
 
 
 def _settled(found: Sequence[Entry]) -> str:
-    """A statement counts once, however many rows and cards try it. It holds only if it does in all."""
+    """Counts the documented statements that were settled. One holds only if it does in every row and card."""
     held: dict[str, bool] = {}
     for claim in (claim for e in found for claim in e.record.claims):
         if claim.documented and (outcome := verdict(claim)) in ("agrees", *PARTING):
@@ -142,7 +142,7 @@ def _own_values(found: Sequence[Entry]) -> str:
 
 
 def _by_claim(entries: Sequence[Entry | None]) -> list[list[tuple[Entry, Claim] | None]]:
-    """For each claim, a place for each card. A lab that stopped has only its headline to say so."""
+    """Lines up each claim across the cards. A lab that stopped has only its headline to say so."""
     ran = sorted(filter(None, entries), key=lambda e: bool(e.record.headline.withheld))
     headline = ran[0].record.headline.id
     claims = [

@@ -62,7 +62,7 @@ class Notes:
 
 
 def row(pairs: Sequence[tuple[Entry, Claim] | None], notes: Notes | None = None, brief: bool = False) -> Row:
-    """`pairs` has a place for each card. A `brief` row leaves out what others have said of the figure."""
+    """Builds a row from each card's claim. A `brief` one leaves out what others have said of the figure."""
     present = [pair for pair in pairs if pair]
     figures = [pair for pair in present if not pair[0].record.failed] or present
     entry, first = figures[0]
@@ -79,7 +79,7 @@ def row(pairs: Sequence[tuple[Entry, Claim] | None], notes: Notes | None = None,
 
 
 def marks(outcome: str, e: Entry) -> list[str]:
-    """Those of `MARKS` that an outcome and its record's caveats earn."""
+    """Picks those of `MARKS` that an outcome and its record's caveats earn."""
     words = dict.fromkeys([outcome, *(caveat.split()[0] for caveat in e.caveats)])
     return [word for word in words if word in MARKS]
 

@@ -16,5 +16,5 @@ def is_intact(content: bytes, if_unsealed: bool) -> bool:
 
 
 def _digest(content: bytes) -> str:
-    """Blind to line endings, which git may convert."""
+    """Hashes a report without regard to line endings, which git may convert."""
     return hashlib.sha256(content.replace(b"\r\n", b"\n").strip()).hexdigest()[:16]

@@ -10,14 +10,14 @@ _HOME = Path(__file__).parents[2]
 
 
 def python_path() -> str:
-    """A child's PYTHONPATH. On it, site-packages would come before the standard library, so it stays off."""
+    """Builds a child's PYTHONPATH. site-packages stays off it, or it would hide the standard library."""
     inherited = [os.path.abspath(p) for p in os.environ.get("PYTHONPATH", "").split(os.pathsep) if p]
     installed = _HOME.resolve() in (Path(folder).resolve() for folder in site.getsitepackages())
     return os.pathsep.join(inherited if installed else [str(_HOME), *inherited])
 
 
 def python(*arguments: str, timeout: float) -> subprocess.CompletedProcess[str]:
-    """Run this interpreter, blind to any modules in the working folder."""
+    """Runs this interpreter in a child process, which ignores any modules in the working folder."""
     return subprocess.run(
         [sys.executable, "-P", *arguments],
         env=os.environ | {"PYTHONPATH": python_path()},

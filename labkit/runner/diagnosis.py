@@ -112,7 +112,7 @@ def cards(machine: Machine) -> Iterator[Check]:
 
 
 def sharing(machine: Machine) -> Iterator[Check]:
-    """Whatever stands between a lab and the whole card."""
+    """Checks for whatever stands between a lab and the whole card."""
     if machine.passed("card"):
         card = machine.facts["card"]
         if machine.mig:
@@ -151,7 +151,7 @@ def checks(machine: Machine) -> list[Check]:
 
 
 def outlook(needs: Needs, machine: Machine) -> Outlook:
-    """For a machine whose card has opened."""
+    """Predicts whether a lab with these needs will run, on a machine whose card has opened."""
     if lacks := tuple(_lacks(needs, machine)):
         return Outlook("will not run", tuple(f"Needs {lack}" for lack in lacks))
     rows = needs.some_rows

@@ -35,7 +35,7 @@ def execute(
     timeout: float,
     on_section: Callable[[int, str], None],
 ) -> None:
-    """Run `notebook` and save it as `output`. `settings` reach its Lab; `on_section` hears of progress."""
+    """Runs `notebook` and saves it as `output`. `settings` reach its Lab; `on_section` hears of progress."""
     section = notebook.title
 
     def on_cell_start(cell: Any, cell_index: int) -> None:
@@ -74,7 +74,7 @@ def execute(
 
 
 def _literal(path: Path) -> str:
-    """papermill takes a path for a format string."""
+    """Escapes a path's braces, since papermill takes it for a format string."""
     return str(path).replace("{", "{{").replace("}", "}}")
 
 
@@ -126,7 +126,7 @@ def _kernel(scratch: Path, cause: Path, timeout: float, settings: dict[str, Any]
 
 @contextmanager
 def _interrupts() -> Iterator[None]:
-    """papermill swallows Ctrl-C and returns as if the notebook had ended, so it is raised again here."""
+    """Raises Ctrl-C again, since papermill swallows it and returns as if the notebook had ended."""
     seen = []
 
     def note(number: int, frame: object) -> None:

@@ -76,7 +76,7 @@ def jobs(labs: Sequence[str], parameters: Sequence[Sequence[str]]) -> list[Job]:
 
 
 def _check_files(job: Job) -> Sequence[str]:
-    """A faulty model, list or tokenizer is the caller's mistake, and must not become a failed row."""
+    """Refuses a faulty model, list or tokenizer before it can become a failed row. Gives any warnings."""
     values, declared, needs = job.values, job.notebook.parameters, job.notebook.needs
     if "model" in job.overrides and (needs.model or needs.model_types):
         from labkit.decode.model.files import check_model
@@ -100,7 +100,7 @@ def _check_files(job: Job) -> Sequence[str]:
 
 
 def ask_card(device: int) -> dict[str, Any] | None:
-    """The card's facts, or None where no driver is installed. A driver that fails is an error."""
+    """Asks a child for the card's facts. Gives None with no driver; a driver that fails is an error."""
     code = f"from labkit.gpu.card import print_facts; print_facts({device:d})"
     try:
         child = python("-c", code, timeout=120)

@@ -21,7 +21,7 @@ _KERNEL = 'extern "C" __global__ void probe(int* out) { *out = 1; }'
 
 
 def ask(stages: Sequence[str], device: int) -> dict[str, Fact]:
-    """Each stage's answer, up to and including the first that fails."""
+    """Runs `stages` in a child, and gives their answers up to and including the first that fails."""
     try:
         child = python("-m", __name__, str(device), *stages, timeout=PATIENCE_S)
         output, code = child.stdout, child.returncode
@@ -70,7 +70,7 @@ def _headers(device: int) -> Fact:
 
 
 def _driver(device: int) -> Fact:
-    """Through ctypes, so that the driver is judged even where the bindings are not there."""
+    """Starts the driver through ctypes, so that it is judged even where the bindings are not there."""
     try:
         library = ctypes.CDLL("libcuda.so.1")
     except OSError as error:
@@ -99,7 +99,7 @@ def _card(device: int) -> Fact:
     opened = open_card(device)
 
     def managed(read: Callable[[Any], Any]) -> Any:
-        """None where NVML will not say, as in many containers."""
+        """Reads a fact from NVML. Gives None where NVML will not say, as in many containers."""
         with suppress(Exception):
             nvml.init_v2()
             return read(nvml.device_get_handle_by_pci_bus_id_v2(opened.pci_bus_id))
@@ -114,7 +114,7 @@ def _card(device: int) -> Fact:
 
 
 def _load(device: int) -> Fact:
-    """The readings that a lab takes around each step, which also prove that a kernel runs."""
+    """Takes the readings that a lab takes around each experiment, which also prove that a kernel runs."""
     from labkit.gpu import Gpu
     from labkit.measure.conditions import conditions
     from labkit.records.record import Record

@@ -22,7 +22,7 @@ def newest_run(root: Path) -> Path:
 
 
 def publish(run: Path, labs: Path, over_live: bool = False) -> list[Path]:
-    """All of the run's notebooks, or none. Only outputs move, so no edit in `labs/` can be lost."""
+    """Publishes all of the run's notebooks, or none. Only outputs move, so no edit in `labs/` is lost."""
     executed, targets = labs_in(run), labs_in(labs)
     if not executed:
         raise UsageError(f"{run} holds no executed notebooks.")
@@ -58,7 +58,7 @@ def _shows(notebook: Notebook, text: str) -> bool:
 
 
 def _renewed(guide: Notebook) -> str:
-    """A guide shows the stored results and measures nothing, so it is run now."""
+    """Runs a guide now, since it only shows the stored results, and gives it with its new outputs."""
     with tempfile.TemporaryDirectory(prefix="labkit-") as scratch:
         executed = Path(scratch, guide.path.name)
         try:
@@ -91,7 +91,7 @@ def _code_cells(document: dict[str, Any]) -> list[dict[str, Any]]:
 
 
 def _code(notebook: Notebook) -> list[str]:
-    """Each code cell, blind to comments and layout where it parses."""
+    """Lists the code cells, without their comments and layout where they parse."""
     cells = []
     for cell in (cell for cell in notebook.cells if cell["code"]):
         try:

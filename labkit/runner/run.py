@@ -37,7 +37,7 @@ class Run:
     timeout: float = 600
 
     def __call__(self, jobs: list[Job]) -> tuple[list[Entry], Path]:
-        """Each lab's outcome, and the folder in runs/ that has the executed notebooks."""
+        """Runs the jobs. Gives each lab's outcome, and the folder in runs/ with the executed notebooks."""
         with ExitStack() as stack:
             if self.card:
                 stack.enter_context(_alone_on(self.card))
@@ -119,7 +119,7 @@ class Run:
                 add_records(card, earlier, again)
 
     def execute(self, job: Job, scratch: Path, record: Path | None = None) -> Record:
-        """What the notebook hands over. A replay reads `record`, or else finds one by its parameters."""
+        """Runs one notebook and gives its record. A replay reads `record`, or finds one by its parameters."""
         notebook, outbox = job.notebook, scratch / job.notebook.name
         root = shipped() if notebook.path.is_relative_to(shipped() / "labs") else project_root()
         settings = {
@@ -181,7 +181,7 @@ def new_run_folder() -> Path:
 
 @contextmanager
 def _alone_on(card: dict[str, Any]) -> Iterator[None]:
-    """Two runs on one card would time each other."""
+    """Locks the card against other labkit runs, since two would time each other."""
     path = Path(tempfile.gettempdir(), f"labkit-card-{card['unit']}.lock")
     with suppress(FileExistsError):
         path.touch(exist_ok=False)  # it may be another user's, and reading is enough to lock it

@@ -28,7 +28,7 @@ class Definitions:
 
 
 def read_definitions(source: Any, spellings: Sequence[bytes]) -> Definitions:
-    """From a file or a JSON value. `spellings` turn a list of token ids into a name."""
+    """Reads tools from a file or a JSON value. `spellings` turn a list of token ids into a name."""
     found: Found = []
     if isinstance(source, str | os.PathLike):
         listed = read_tool_list(source, found)
@@ -88,7 +88,7 @@ def _schema_in(name: str, definition: Mapping[str, Any]) -> Any:
 
 
 def _omits_parameters(definition: Mapping[str, Any], place: str, has_schemas: bool) -> bool:
-    """In a function's definition that means no arguments. In a list of bare names it means nothing."""
+    """Tells whether a missing schema means no arguments. For a bare name it means nothing."""
     given = {key for key, value in definition.items() if value is not None}
     is_function = definition.get("type") == "function" or _FUNCTION_PLACE.search(place)
     is_definition = is_function or "description" in given or has_schemas
@@ -96,7 +96,7 @@ def _omits_parameters(definition: Mapping[str, Any], place: str, has_schemas: bo
 
 
 def _is_flat(schema: dict[str, Any]) -> bool:
-    """Some lists put the arguments straight under "parameters", where one may be named like a keyword."""
+    """Tells whether the arguments stand straight under "parameters". One may be named like a keyword."""
     has_properties = schema.keys() & {"properties", "additionalProperties", "patternProperties"}
     if not schema or has_properties or is_geminis_reference(schema):
         return False

@@ -44,7 +44,7 @@ OPENAPI = "this is an OpenAPI description, not a tool list. List its operationId
 
 
 def json_entries(text: str, warnings: list[str], found: Found | None, *, json_lines: bool) -> Entries:
-    """Each name or list of ids with its place, from one JSON value or several in a row."""
+    """Yields each name or list of ids after its place, from one JSON value or several in a row."""
     walk = _Walk(found)
     for line, value, alone in documents(text, walk.make_object):
         place = "$" if alone else f"line {line}, $"
@@ -67,7 +67,7 @@ def _lists_tools(key: str) -> bool:
 
 @lru_cache(maxsize=1024)
 def _may_list_tools(key: str) -> bool:
-    """Also keys such as "disabled_tools", whose lists are not used but must be mentioned."""
+    """Tells whether `key` may list tools, as "disabled_tools" does, which is mentioned but not used."""
     return key.lower().endswith(("tools", "functions")) or _lists_tools(key)
 
 
@@ -78,7 +78,7 @@ def _leads_to_tools(value: Any) -> bool:
 
 
 def _pruned(pairs: list[tuple[str, Any]]) -> Object:
-    """Schemas are most of a tool list: dropping them while parsing keeps memory near the file's size."""
+    """Builds an object without its schemas. They are most of a list, so memory stays near the file's size."""
     kept: Object = {}
     for key, value in pairs:
         if key in _NOT_SEARCHED:
@@ -123,7 +123,7 @@ def _is_list(key: str, value: Any) -> bool:
 
 
 def _built_in_keys(value: Object) -> list[str]:
-    """Gemini and Bedrock write a built-in as a key, alone or beside a list: {"googleSearch": {}}."""
+    """Lists the keys that stand for built-in tools, as in Gemini's and Bedrock's {"googleSearch": {}}."""
     return [key for key in value if value[key] is _UNREAD and key not in _SCHEMAS]
 
 
@@ -256,7 +256,7 @@ class _Walk:
     def _lists(
         self, value: Any, place: str, group: str, outer: bool = True
     ) -> Iterator[tuple[Any, str, str, Object]]:
-        """Each tool list within `value`, with its place, its group and the object that holds it."""
+        """Yields each tool list within `value`, with its place, its group and the object that holds it."""
         if isinstance(value, list):
             if any(_is_tool(item) and _first(item, _SCHEMAS, dict) for item in value):
                 yield value, place, group, {}  # under a key that we do not know

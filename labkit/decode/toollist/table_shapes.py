@@ -43,7 +43,7 @@ class _Header(NamedTuple):
 
 
 def trimmed(cell: str) -> str:
-    """Without the spaces and invisible marks that copying leaves at the ends."""
+    """Strips the spaces and invisible marks that copying leaves at the ends."""
     if cell.isascii():
         return cell.strip()
     start, end = (found.end() if (found := _PADDING.match(side)) else 0 for side in (cell, cell[::-1]))
@@ -51,7 +51,7 @@ def trimmed(cell: str) -> str:
 
 
 def table_entries(text: str, warnings: list[str], *, spreadsheet: bool) -> Iterator[tuple[str, str]]:
-    """Each name with its place. `spreadsheet` says that the file's suffix promises a table."""
+    """Yields each name after its place. `spreadsheet` says that the file's suffix promises a table."""
     if text.count("\n") > MAX_LINES:
         raise UsageError(f"the file is longer than the limit of {MAX_LINES:,} lines.")
     delimiters = _DELIMITERS
@@ -74,7 +74,7 @@ def table_entries(text: str, warnings: list[str], *, spreadsheet: bool) -> Itera
 
 
 def _without_markup(cell: str) -> str:
-    """Without the backticks, bold or link around the whole of it."""
+    """Strips the backticks, bold or link around a whole cell."""
     while len(cell) < 4096 and (marked := _MARKUP.fullmatch(cell)):  # a long cell would backtrack
         cell = trimmed(marked[1] or marked[2] or marked[3])
     return cell

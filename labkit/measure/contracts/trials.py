@@ -32,7 +32,10 @@ _Findings = Iterator[tuple[str, str]]  # a contract that was tried, and what bro
 
 
 def check_contracts(gpu: Gpu, subject: Subject, seed: int = 0) -> pd.DataFrame:
-    """One row a contract: `kernel`, `contract`, `outcome` (holds, broken or waived), `checks`, `detail`."""
+    """Tries each contract. A row has `kernel`, `contract`, `outcome`, `checks` and `detail`.
+
+    The outcome is holds, broken or waived.
+    """
     found: dict[str, list[str]] = {contract: [] for contract in CONTRACTS}
     try:
         for contract, problem in _trials(gpu, subject, np.random.default_rng(seed)):
@@ -95,7 +98,7 @@ def _trials(gpu: Gpu, subject: Subject, rng: np.random.Generator) -> _Findings:
 
 
 def _floats(subject: Subject, outputs: _Outputs, input_bytes: int) -> _Findings:
-    """Two ways for a floating-point kernel to get out of being compared with float64."""
+    """Catches the two ways in which a floating-point kernel could avoid being compared with float64."""
     for contract, reason in INTEGER_WAIVERS.items():
         if subject.waived.get(contract) == reason:
             yield contract, f'waived as "{reason}", but it takes floats'
@@ -109,7 +112,7 @@ def _floats(subject: Subject, outputs: _Outputs, input_bytes: int) -> _Findings:
 def _run(
     gpu: Gpu, subject: Subject, inputs: Mapping[str, Any], poison: int, outputs: _Outputs, case: str
 ) -> _Findings:
-    """One run, with the checks that every run gets. Fills `outputs`."""
+    """Runs the kernel once, with the checks that every run gets. Fills `outputs`."""
 
     def naming(names: list[str], problem: str) -> str:
         return f"{case}: {', '.join(names)} {problem}" if names else ""
@@ -148,7 +151,7 @@ def _wrong(subject: Subject, inputs: Mapping[str, Any], runs: list[_Outputs], ca
 
 
 def _unwritten(runs: list[_Outputs], shape: object) -> str:
-    """A right answer may look like one poison, but not like both."""
+    """Finds output elements that were never written. A right answer may look like one poison, not both."""
     for name, first in runs[0].items():
         if any(outputs[name].shape != first.shape for outputs in runs):
             return f"shape {shape}: the length of {name} depends on unwritten memory"

@@ -16,7 +16,7 @@ _Draw = Callable[[Generator, int, Any], NDArray[Any]]  # the last argument is th
 
 
 def _sprinkled(special: float) -> _Draw:
-    """Rare enough that some rows or sums stay clean, and in the last place, which tails get wrong."""
+    """Draws with a few `special` values, so that some sums stay clean, and one last, where tails go wrong."""
 
     def draw(rng: Generator, n: int, _: Any) -> NDArray[Any]:
         values = rng.standard_normal(n)
