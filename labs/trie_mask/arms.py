@@ -1,0 +1,12 @@
+"""The names of the arms, as the tables and figures give them."""
+
+FREE = "no mask"
+CONSTANT = "dense mask, constant"
+GLOBAL = "dense mask, global"
+SHARED = "dense mask, shared"
+SEPARATE = "masking kernel, then argmax"
+COPIED = "dense mask, copied to constant first"
+LIST_CONSTANT = "child list, constant"
+LIST_GLOBAL = "child list, global"
+BROADCAST = "constant, one address a warp"
+REPEATING = "constant, the same 128 B in every block"
