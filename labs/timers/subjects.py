@@ -1,12 +1,11 @@
-"""The kernels of known_length.cu as subjects of the contracts, and the arithmetic of false alarms."""
+"""The kernels of known_length.cu as subjects of the contracts."""
 
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from labkit.gpu import DeviceArray, Gpu, Source
-from labkit.measure import INTEGER_WAIVERS, Estimate, Subject, Values, Within
+from labkit.measure import INTEGER_WAIVERS, Subject, Values, Within
 
 
 def subjects(source: Source) -> list[Subject]:
@@ -35,11 +34,3 @@ def subjects(source: Source) -> list[Subject]:
         Subject("spin", spin_inputs, counted, spin, [1, 3], INTEGER_WAIVERS, in_place=["tally"]),
         Subject("ticks, sleep", lambda _, count: {"count": count}, any_reading, clocks, [1, 7], unknowable),
     ]
-
-
-def alarm_rate(low: pd.Series, high: pd.Series) -> Estimate:
-    """The percentage of intervals that exclude zero, with Wilson's interval."""
-    from scipy.stats import binomtest
-
-    alarms = binomtest(int(((low > 0) | (high < 0)).sum()), len(low))
-    return Estimate(alarms.statistic, *alarms.proportion_ci(method="wilson")).map(lambda share: 100 * share)
