@@ -136,15 +136,17 @@ def _bounded(config: Config, figures: dict[str, float], floor: Budget, predicted
 
 
 def _warnings(config: Config, floor: Budget, record: Record) -> tuple[str, ...]:
-    needed, has = floor.resident_bytes / 2**30, record.card["memory_bytes"] / 2**30
-    doubts = {
-        f"The model and its cache need {needed:,.1f} GiB, and this card has {has:,.1f} GiB.": needed > has,
-        "The chain engine cannot take heads this large, so there is only a floor.": config.head_size
-        > MAX_LLAMA_HEAD,
-        "The card's record is stale: the code has changed since it was measured.": stale(record),
-        f"The card's record is flagged: {', '.join(record.flags)}.": record.flags,
-        "These weights fit L2, so the floor does not bind. See the decoder lab.": (
-            cost.weight_bytes(config) <= record.card["l2_bytes"]
-        ),
-    }
-    return tuple(doubt for doubt, applies in doubts.items() if applies)
+    needed = floor.resident_bytes / 2**30
+    has = record.card["memory_bytes"] / 2**30
+    warnings = []
+    if needed > has:
+        warnings.append(f"The model and its cache need {needed:,.1f} GiB, and this card has {has:,.1f} GiB.")
+    if config.head_size > MAX_LLAMA_HEAD:
+        warnings.append("The chain engine cannot take heads this large, so there is only a floor.")
+    if stale(record):
+        warnings.append("The card's record is stale: the code has changed since it was measured.")
+    if record.flags:
+        warnings.append(f"The card's record is flagged: {', '.join(record.flags)}.")
+    if cost.weight_bytes(config) <= record.card["l2_bytes"]:
+        warnings.append("These weights fit L2, so the floor does not bind. See the decoder lab.")
+    return tuple(warnings)

@@ -19,6 +19,7 @@ _INK = "#555555"
 
 
 def use_style() -> None:
+    """Sets matplotlib's defaults to the labs' style."""
     plt.rcParams.update(
         {
             "axes.prop_cycle": cycler(color=COLOURS),

@@ -46,8 +46,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         note(str(error))
         return 2 if isinstance(error, UsageError) else 1
     except KeyboardInterrupt:
-        labs = " Labs that had finished are recorded; the rest are as they were." * ("run" in argv[:1])
-        print(f"labkit: interrupted.{labs}", file=sys.stderr)
+        message = "labkit: interrupted."
+        if "run" in argv[:1]:
+            message += " Labs that had finished are recorded; the rest are as they were."
+        print(message, file=sys.stderr)
         return 130
 
 

@@ -45,15 +45,9 @@ def _show(budget: Budget) -> None:
     say(f"floor_us         {budget.floor_us:,.0f}, at {budget.bandwidth:,.0f} GB/s")
     if predicted := budget.predicted_us:
         say(f"predicted_us     {predicted:,.0f}")
-        rows = [
-            (
-                s.mechanism,
-                s.against,
-                "at most " * s.at_most + f"{s.us:z,.1f}",
-                f"{s.us / predicted:z.1%}",
-                s.basis,
-            )
-            for s in budget.savings
-        ]
+        rows = []
+        for saving in budget.savings:
+            us = f"at most {saving.us:z,.1f}" if saving.at_most else f"{saving.us:z,.1f}"
+            rows.append((saving.mechanism, saving.against, us, f"{saving.us / predicted:z.1%}", saving.basis))
         print_table(["Mechanism", "Against", "Saves, µs a token", "Of predicted", "Basis"], rows)
     say(budget.sentence)

@@ -33,7 +33,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def command(args: Namespace) -> int:
     found = report(results_of(args), args.format, args.out)
-    for damage in (damaged := damage_in(found)):
+    damaged = damage_in(found)
+    for damage in damaged:
         note(damage)
     return int(bool(damaged))
 
@@ -87,7 +88,8 @@ def _check(path: Path, source: Path, shipped: bool) -> None:
         check_ours(path, _is_report, remedy)
         # The results folder's own report is known to be generated, whichever release wrote it.
         is_generated = in_results and path.stem == "report"
-        if not path.is_file() or not (content := path.read_bytes()) or is_intact(content, is_generated):
+        content = path.read_bytes() if path.is_file() else b""
+        if not content or is_intact(content, is_generated):
             return
         raise UsageError(f"Not writing over {path}: it may hold edits, which would be lost. {remedy}")
     raise UsageError(f"Not writing the report to {path}: {reason}. Try --out report.html or --out report.md.")

@@ -21,7 +21,8 @@ def command(args: Namespace) -> None:
     for folder in args.reruns:
         if not folder.is_dir():
             raise UsageError(f"There is no folder {folder}.")
-    check_replaceable(results := results_of(args))
+    results = results_of(args)
+    check_replaceable(results)
     for card, labs in merge(results, args.reruns).items():
         added = ", ".join(f"{lab} ({count})" for lab, count in labs.items())
         say(f"{shown(card)}: runs added: {added or 'none that it lacked'}")

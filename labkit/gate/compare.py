@@ -47,13 +47,15 @@ def own_record(base: Path, tolerance: float | None = None) -> FalseAlarms:
 
 
 def _history(card: Path) -> History:
-    if (history := History.read(card)).damaged:
+    history = History.read(card)
+    if history.damaged:
         raise UsageError(f"The base cannot be trusted: {history.damaged[0]}")
     return history
 
 
 def _cards(folder: Path) -> list[Path]:
-    if not (cards := [folder.resolve()] if lab_folders(folder) else card_folders(folder)):
+    cards = [folder.resolve()] if lab_folders(folder) else card_folders(folder)
+    if not cards:
         raise UsageError(f"{folder} is neither a results folder nor a card's folder: it holds no records.")
     return cards
 
@@ -134,6 +136,7 @@ def _unlike(claim: Claim, new: Record, runs: list[Run]) -> str:
 
 
 def _ungated(before: Record | None, after: Record | None) -> str:
+    """Says why two records are not gated against each other, or nothing if they are."""
     if not (before and after) or after.failed:
         return ""
     if before.card["gpu"] != after.card["gpu"]:
@@ -142,8 +145,6 @@ def _ungated(before: Record | None, after: Record | None) -> str:
         return "different revisions of the lab"
     # A release may add a parameter to a lab, or move one to another.
     shared = before.settings.keys() & after.settings.keys()
-    return (
-        ""
-        if all(before.settings[name] == after.settings[name] for name in shared)
-        else "different parameters"
-    )
+    if any(before.settings[name] != after.settings[name] for name in shared):
+        return "different parameters"
+    return ""

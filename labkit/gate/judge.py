@@ -30,21 +30,23 @@ def by_kind(a: Claim, b: Claim) -> Judgement | None:
         return None
     if a.measured == b.measured:
         return Judgement("same", _reread(a, b))
-    return Judgement("changed", f"{verdict(a)} to {verdict(b)}" * (verdict(a) != verdict(b)), trips=True)
+    return Judgement("changed", _verdict_change(a, b), trips=True)
 
 
 def by_size(a: Claim, b: Claim, tolerance: float | None) -> Judgement:
     """Sets `b` against the figure and the range that `a` is quoted with."""
-    moved, allowed = float(b.measured or 0) - float(a.quoted or 0), _allowed(a, tolerance)
+    moved = float(b.measured or 0) - float(a.quoted or 0)
+    allowed = _allowed(a, tolerance)
     if a.expected:
-        reach, limit = (a.expected[1] - a.expected[0]) / 2, trips_at(a, tolerance)
-        note = f"{moved:+.3g}; the range reaches {reach:.2g}, and the tolerance is {allowed:.2g}"
-        allowed, noise = max(allowed, reach), reach
+        noise = (a.expected[1] - a.expected[0]) / 2
+        limit = trips_at(a, tolerance)
+        note = f"{moved:+.3g}; the range reaches {noise:.2g}, and the tolerance is {allowed:.2g}"
+        allowed = max(allowed, noise)
     else:
         noise = 2 * math.hypot(_reach(a, moved), _reach(b, -moved))
         limit = allowed + noise
         note = f"{moved:+.3g}; tolerance {allowed:.2g}, noise {noise:.2g} (too few runs for a range)"
-    outcome, note = _outcome(a, b, moved, (allowed, noise, limit), note)
+    outcome, note = _outcome(a, b, moved, note, allowed=allowed, noise=noise, limit=limit)
     return Judgement(outcome, note, outcome in ("worse", "changed"), limit)
 
 
@@ -64,11 +66,12 @@ def _allowed(claim: Claim, tolerance: float | None) -> float:
 
 
 def _outcome(
-    a: Claim, b: Claim, moved: float, steps: tuple[float, float, float], note: str
+    a: Claim, b: Claim, moved: float, note: str, *, allowed: float, noise: float, limit: float
 ) -> tuple[str, str]:
-    allowed, noise, limit = steps
+    """Classifies a move, and gives the note to show with it."""
     before = verdict(replace(a, documented=b.documented))
-    if len(verdicts := {before, verdict(b)}) > 1:
+    verdicts = {before, verdict(b)}
+    if len(verdicts) > 1:
         # A figure beside its documented limit may cross it by chance.
         if "inconclusive" not in verdicts and abs(moved) > noise:
             return "changed", f"{before} to {verdict(b)}"
@@ -83,7 +86,12 @@ def _outcome(
 
 def _reread(a: Claim, b: Claim) -> str:
     """Notes a verdict that changed only because the documentation was read anew."""
-    return f"set against another statement: {verdict(a)} to {verdict(b)}" * (verdict(a) != verdict(b))
+    change = _verdict_change(a, b)
+    return f"set against another statement: {change}" if change else ""
+
+
+def _verdict_change(a: Claim, b: Claim) -> str:
+    return "" if verdict(a) == verdict(b) else f"{verdict(a)} to {verdict(b)}"
 
 
 def _reach(claim: Claim, direction: float) -> float:

@@ -26,6 +26,7 @@ _TYPES = {
     **{f"{sign}int{bits}_t": f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)},
 }
 _INTEGER_WORDS = {"signed", "unsigned", "char", "short", "int", "long"}
+_INTEGER_BITS = {"char": 8, "short": 16, "long": 64}
 _QUALIFIERS = {"const", "volatile", "__restrict__", "__restrict", "__grid_constant__"}
 _HALVES = ("float16", "bfloat16")
 _LOWEST_ADDRESS = 2**32  # the driver maps nothing below
@@ -75,8 +76,8 @@ def _parameter(text: str, types: Mapping[str, str], macros: set[str]) -> Declare
 
 def _dtype(words: list[str], types: Mapping[str, str]) -> str:
     if words and set(words) <= _INTEGER_WORDS:
-        bits = 8 if "char" in words else 16 if "short" in words else 64 if "long" in words else 32
-        return f"{'u' * ('unsigned' in words)}int{bits}"
+        bits = next((bits for word, bits in _INTEGER_BITS.items() if word in words), 32)
+        return f"uint{bits}" if "unsigned" in words else f"int{bits}"
     return types.get(words[0], "") if len(words) == 1 else ""
 
 

@@ -24,7 +24,8 @@ def launch_config(
     attributes = []
 
     def add(name: str) -> Any:
-        attributes.append(attribute := cu.CUlaunchAttribute())
+        attribute = cu.CUlaunchAttribute()
+        attributes.append(attribute)
         attribute.id = getattr(cu.CUlaunchAttributeID, f"CU_LAUNCH_ATTRIBUTE_{name}")
         return attribute.value
 
@@ -43,7 +44,8 @@ def launch_config(
     config = cu.CUlaunchConfig()
     config.gridDimX, config.gridDimY, config.gridDimZ = launch.grid
     config.blockDimX, config.blockDimY, config.blockDimZ = launch.block
-    config.sharedMemBytes, config.hStream = launch.shared, launch.arguments[8] if stream is None else stream
+    config.sharedMemBytes = launch.shared
+    config.hStream = launch.arguments[8] if stream is None else stream
     config.attrs, config.numAttrs = attributes, len(attributes)
     return config
 
@@ -82,7 +84,8 @@ def set_priority(graph: Any, priority: int) -> int:
     """Sets the priority of the graph's own kernels, not its bodies'. Gives the flag to instantiate with."""
     if not priority:
         return 0
-    (value := cu.CUkernelNodeAttrValue()).priority = priority
+    value = cu.CUkernelNodeAttrValue()
+    value.priority = priority
     for node in cu.cuGraphGetNodes(graph, cu.cuGraphGetNodes(graph)[1])[0]:
         if cu.cuGraphNodeGetType(node) == cu.CUgraphNodeType.CU_GRAPH_NODE_TYPE_KERNEL:
             cu.cuGraphKernelNodeSetAttribute(node, cu.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_PRIORITY, value)

@@ -63,9 +63,8 @@ class Kernel:
         self.parameter_sizes: list[int] = []
         while not (info := driver.cuFuncGetParamInfo(function, len(self.parameter_sizes)))[0]:
             self.parameter_sizes.append(info[2])
-        self._declared = (
-            declared if len(declared) == len(self.parameter_sizes) else ()
-        )  # a macro may be several
+        # The text can mislead: one macro may stand for several parameters.
+        self._declared = declared if len(declared) == len(self.parameter_sizes) else ()
         self._max_threads = self.attribute("MAX_THREADS_PER_BLOCK")
         self._max_grid = tuple(attribute(f"MAX_GRID_DIM_{axis}") for axis in "XYZ")
 
@@ -93,14 +92,8 @@ class Kernel:
                 packed.append(_pack(value, size))
             except (TypeError, ValueError, OverflowError) as error:
                 raise UsageError(f"{self.name}, argument {position} ({size} bytes): {error}") from None
-        return Launch(
-            self,
-            grid,
-            block,
-            shared,
-            self.stream if stream is None else cu.CUstream(stream_handle(stream)),
-            packed,
-        )
+        stream = self.stream if stream is None else cu.CUstream(stream_handle(stream))
+        return Launch(self, grid, block, shared, stream, packed)
 
 
 class Launch:

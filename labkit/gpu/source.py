@@ -63,7 +63,8 @@ class Source:
 
     def _repr_markdown_(self) -> str:
         fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", self.text))])
-        code, lines = f"{fence}cpp\n// {self.path.name}\n{self.text.strip()}\n{fence}", self.text.count("\n")
+        code = f"{fence}cpp\n// {self.path.name}\n{self.text.strip()}\n{fence}"
+        lines = self.text.count("\n")
         summary = f"<summary>{escape(self.path.name)}: {lines} lines</summary>"
         return code if lines <= _UNFOLDED_LINES else f"<details>{summary}\n\n{code}\n\n</details>"
 

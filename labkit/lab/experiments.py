@@ -40,12 +40,12 @@ class Live:
     def __init__(
         self, notebook: Notebook, parameters: Mapping[str, Any], settings: Settings, revision: int
     ) -> None:
-        card, hashed = facts(open_card(settings.device)), fingerprint(notebook, parameters)
+        card = facts(open_card(settings.device))
         self.record = Record(
             notebook.name,
             card,
             notebook=settings.place,
-            fingerprint=hashed,
+            fingerprint=fingerprint(notebook, parameters),
             revision=revision,
             parameters={**parameters},
         )
@@ -101,9 +101,10 @@ class Replay:
     def __init__(
         self, notebook: Notebook, parameters: Mapping[str, Any], settings: Settings, revision: int
     ) -> None:
-        stored = (
-            Record.read(Path(settings.record)) if settings.record else _find(notebook, parameters, settings)
-        )
+        if settings.record:
+            stored = Record.read(Path(settings.record))
+        else:
+            stored = _find(notebook, parameters, settings)
         if stored.revision != revision:
             raise OtherRevision(
                 f"The record of {notebook.name} on the {stored.card['gpu']} is of revision "

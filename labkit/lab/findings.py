@@ -60,7 +60,8 @@ class Findings:
 
     def headline_first(self) -> list[Claim]:
         claims = sorted(self.claims.values(), key=lambda claim: not claim.headline)
-        if (count := sum(claim.headline for claim in claims)) != 1:
+        count = sum(claim.headline for claim in claims)
+        if count != 1:
             raise LabkitError(
                 f"A lab records exactly one headline; this one recorded {count or 'no headline'}."
             )

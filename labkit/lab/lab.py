@@ -41,16 +41,21 @@ class Lab:
         self._settings = settings = Settings.for_lab(name)
         if settings.watched:
             shorten_errors()
-        self._notebook, self._namespace, self._refusal = Notebook(settings.notebook), namespace, ""
-        self._changed, self._is_replaced = "", False
-        self._findings, self._top = Findings(), DisplayHandle()
+        self._notebook = Notebook(settings.notebook)
+        self._namespace = namespace
+        self._changed = ""  # how a parameter has changed since this was opened
+        self._refusal = ""  # why opening the Lab again failed
+        self._is_replaced = False
+        self._findings = Findings()
+        self._top = DisplayHandle()
         self._fold: list[str] | None = None
         earlier = [value for value in namespace.values() if isinstance(value, Lab)]
         try:
             self._parameters = outdated.parameter_values(self._notebook, namespace)
             self._check_tagged()
             measuring = {name: self._parameters[name] for name in self._notebook.measuring_parameters}
-            self._tables = (Live if settings.live else Replay)(self._notebook, measuring, settings, revision)
+            source = Live if settings.live else Replay
+            self._tables = source(self._notebook, measuring, settings, revision)
         except LabkitError as error:
             for lab in earlier:
                 lab._refusal = f" The last try at that failed: {error}"
@@ -102,7 +107,10 @@ class Lab:
         Call it inside an experiment, so that a replay has the figures that the run had.
         """
         folders = (self._settings.results, project_root() / "results", shipped() / "results")
-        return next(filter(None, (figures_of(f / card_slug(self.card["gpu"]), lab) for f in folders)), {})
+        for folder in folders:
+            if figures := figures_of(folder / card_slug(self.card["gpu"]), lab):
+                return figures
+        return {}
 
     def verify(self, *subjects: Subject, seed: int = 0) -> None:
         """Holds kernels to the contracts and shows the outcome. If one is broken, nothing more is timed."""
@@ -145,16 +153,21 @@ class Lab:
         little, `slack` is a move that the gate lets pass. `follows` names a claim that this one rescales.
         """
         self._check_current()
-        kind = {"clock": clock, "better": better, "slack": slack, "follows": follows, "headline": headline}
-        about: dict[str, Any] = {
-            **kind,
-            "driver_reported": plain(driver_reported),
-            "method": method,
-            "note": note,
-        }
-        self._findings.claim(
-            Claim(id, statement, 0, unit, **about), measured, documented, prior, inconclusive
+        wording = Claim(
+            id,
+            statement,
+            measured=0,
+            unit=unit,
+            headline=headline,
+            driver_reported=plain(driver_reported),
+            clock=clock,
+            better=better,
+            slack=slack,
+            method=method,
+            note=note,
+            follows=follows,
         )
+        self._findings.claim(wording, measured, documented, prior, inconclusive)
         self._show_claim(id)
 
     def unsupported(self, id: str, statement: str, reason: str, *, optional: bool = False) -> None:
@@ -221,9 +234,9 @@ class Lab:
     def finish(self) -> None:
         """Shows the answer, here and at the top, and hands the record to the runner, if there is one."""
         self._check_current()
-        found, record = self._findings, self._analysed(self._tables.finished())
+        found = self._findings
         record = replace(
-            record,
+            self._analysed(self._tables.finished()),
             claims=self._with_history(found.headline_first()),
             decisions=list(found.decisions.values()),
             summary=found.summary,
@@ -268,9 +281,10 @@ class Lab:
         """
         try:
             now = outdated.parameter_values(self._notebook, self._namespace)
-            self._changed = outdated.change(self._notebook, self._parameters, now) or (
-                self._changed and outdated.CHANGED_BACK
-            )
+            if change := outdated.change(self._notebook, self._parameters, now):
+                self._changed = change
+            elif self._changed:
+                self._changed = outdated.CHANGED_BACK
         except UsageError as error:
             self._changed = f"No figure is shown: {error}"
         if self._changed:

@@ -6,7 +6,7 @@ from typing import Any
 
 from labkit.errors import UsageError
 from labkit.notebook.document import Notebook
-from labkit.notebook.statements import behind
+from labkit.notebook.statements import with_dependencies
 
 CHANGED_BACK = (
     "No figure is shown, because cells have run with another value of a parameter. "
@@ -60,5 +60,5 @@ def clear_computed(notebook: Notebook, namespace: MutableMapping[str, Any]) -> N
 def _experiments_reading(parameters: set[str], notebook: Notebook) -> Iterator[str]:
     """Names the experiments that depend on one of `parameters`."""
     for statement in notebook.measuring:
-        if any(used.reads & parameters for used in behind([statement], notebook.measuring)):
+        if any(used.reads & parameters for used in with_dependencies([statement], notebook.measuring)):
             yield from map(ast.unparse, statement.first_arguments("measure"))

@@ -34,15 +34,25 @@ def table(rows: pd.DataFrame, caption: str) -> str:
 
 
 def claim(row: Claim, live: bool) -> str:
-    stated = f"{verdict(row)}: documented as {wording.documented_as(row)}" if row.documented else ""
-    prior = f"others found {wording.number(row.prior.value)}" if row.prior else ""
+    """Lays out one claim: its statement and figure, and a line of small print."""
+    about = []
+    if row.withheld:
+        about.append(str(row.withheld))
+    elif row.documented:
+        about.append(f"{verdict(row)}: documented as {wording.documented_as(row)}")
+    if note := effect.note(row):
+        about.append(note)
     own, interval = wording.this_run(row)
-    this_run = f"this run: {own}, with a 95% interval of {interval}" if interval else ""
-    about = filter(
-        None, (row.withheld or stated, effect.note(row), this_run, prior, "" if live else "replayed")
-    )
+    if interval:
+        about.append(f"this run: {own}, with a 95% interval of {interval}")
+    if row.prior:
+        about.append(f"others found {wording.number(row.prior.value)}")
+    if not live:
+        about.append("replayed")
     value, extent = wording.value_and_extent(row)
-    figure = f"<b>{escape(value)}</b>" + f" ({escape(extent)})" * bool(extent)
+    figure = f"<b>{escape(value)}</b>"
+    if extent:
+        figure += f" ({escape(extent)})"
     small = " · ".join([f"<code>{row.id}</code>", *map(escape, about)])
     return f"<div {_RULED}>{escape(row.statement)}: {figure}<br><small>{small}</small></div>"
 
@@ -72,18 +82,14 @@ def all_claims(claims: Sequence[Claim], provenance: str) -> str:
 
 def contracts(checks: pd.DataFrame, provenance: str) -> str:
     """Lays out a line that unfolds to a row for each contract and outcome, with its kernels."""
-    everyone, broken = checks["kernel"].nunique(), (checks["outcome"] == "broken").any()
-    rows = (
-        checks.groupby(["contract", "outcome", "detail"], sort=False)
-        .agg(
-            checks=("checks", "sum"),
-            kernels=(
-                "kernel",
-                lambda names: f"all {everyone}" if len(names) == everyone > 1 else "; ".join(names),
-            ),
-        )
-        .reset_index()
-    )
+    everyone = checks["kernel"].nunique()
+    broken = (checks["outcome"] == "broken").any()
+
+    def listed(kernels: pd.Series) -> str:
+        return f"all {everyone}" if len(kernels) == everyone > 1 else "; ".join(kernels)
+
+    groups = checks.groupby(["contract", "outcome", "detail"], sort=False)
+    rows = groups.agg(checks=("checks", "sum"), kernels=("kernel", listed)).reset_index()
     held = rows.loc[rows["outcome"] == "holds", "checks"].sum()
     rows["checks"] = rows["checks"].astype(str).where(rows["outcome"] != "waived", "")
     rows = rows.sort_values("contract", key=lambda column: column.map(CONTRACTS.index), kind="stable")

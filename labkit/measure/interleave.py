@@ -35,7 +35,9 @@ def interleave(
         raise UsageError(f"A comparison needs an arm, {MIN_REPLICATES} replicates and one round, or more.")
     baseline = next(iter(arms))
     builders = {**arms, baseline + AGAIN: arms[baseline]}
-    names, rng, rows = list(builders), np.random.default_rng(seed), []
+    names = list(builders)
+    rng = np.random.default_rng(seed)
+    rows = []
 
     def shuffled() -> list[str]:
         return [names[i] for i in rng.permutation(len(names))]

@@ -75,7 +75,9 @@ class Comparison:
         return self.estimate(self.rounds[self._baseline] - self.rounds[self._again])
 
     def difference(self, first: str, second: str) -> Estimate:
-        gap, control = self.estimate(self.rounds[first] - self.rounds[second]), self.control()
+        """Estimates `first` minus `second`, which is measurable if it lies outside the control's band."""
+        gap = self.estimate(self.rounds[first] - self.rounds[second])
+        control = self.control()
         outside_band = abs(gap.value) > max(abs(control.low), abs(control.high))
         return replace(gap, measurable=outside_band and not gap.low <= 0 <= gap.high)
 

@@ -20,7 +20,7 @@ from labkit.gpu.launch import Module
 Timer = Callable[[], float | Mapping[str, float]]
 Action = Callable[[], object]
 
-_PATIENCE_NS = 2_000_000_000
+_HOLD_TIMEOUT_NS = 2_000_000_000
 
 
 def _nothing() -> None:
@@ -54,7 +54,7 @@ class Hold:
 
     def __init__(self, gpu: Gpu) -> None:
         self._gpu, self._flags = gpu, gpu.mapped(2, np.uint32)
-        self._block = timing_kernels(gpu)["hold"].bind(1, 1, self._flags, _PATIENCE_NS)
+        self._block = timing_kernels(gpu)["hold"].bind(1, 1, self._flags, _HOLD_TIMEOUT_NS)
 
     @contextmanager
     def __call__(self) -> Iterator[None]:

@@ -137,12 +137,14 @@ def _as_python(text: str) -> str:
     lines = text.split("\n")
     while True:
         try:
-            ast.parse(text := "\n".join(lines))
+            text = "\n".join(lines)
+            ast.parse(text)
             return text
         except SyntaxError as error:
             at = min(error.lineno or 1, len(lines)) - 1
         plain = (pattern.sub(instead, lines[at]) for pattern, instead in _IPYTHON)
-        if (line := next((line for line in plain if line != lines[at]), None)) is None:
+        line = next((line for line in plain if line != lines[at]), None)
+        if line is None:
             return text
         lines[at] = line
 

@@ -38,7 +38,7 @@ class Needs:
                 values[key] = cls.read(value, f"{where}.{key}", nested=True)
                 continue
             if key not in _KINDS:
-                keys = ", ".join([*_KINDS, *["some_rows"] * (not nested)])
+                keys = ", ".join(_KINDS if nested else [*_KINDS, "some_rows"])
                 raise UsageError(f"{where} has no key {key!r}. Choose from: {keys}.")
             types, wanted = _KINDS[key]
             items = value if isinstance(value, list) else []

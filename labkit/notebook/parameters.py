@@ -65,7 +65,8 @@ class Parameter:
         if type(self.default) is int and isinstance(value, float):
             value = _as_written(value)  # the notebook may count with it
         self.check(value)
-        return str(path) if (path := self._file(value)) else value  # the notebook runs in another folder
+        path = self._file(value)
+        return str(path) if path else value  # the notebook runs in another folder
 
     @property
     def takes_files(self) -> bool:
@@ -102,9 +103,8 @@ class Parameter:
         low, high = self._limits
         for number in value if isinstance(value, list | tuple) else [value]:
             if not isinstance(number, int | float) or not low <= number <= high:
-                raise UsageError(
-                    f"{self.name} must be from {self.comment.rpartition('(')[2][:-1]}, not {number!r}."
-                )
+                limits = self.comment.rpartition("(")[2].removesuffix(")")
+                raise UsageError(f"{self.name} must be from {limits}, not {number!r}.")
 
 
 def declared(cell: str, where: str) -> dict[str, Parameter]:

@@ -37,7 +37,7 @@ def measuring(statements: Sequence[Statement], labs: Path) -> list[Statement]:
         functions = {s.node.name for s in roots if isinstance(s.node, ast.FunctionDef)}
         callers = [s for s in statements if s.reads & functions and s not in roots]
         if not callers:
-            return behind(roots, statements)
+            return with_dependencies(roots, statements)
         roots += callers
 
 
@@ -48,7 +48,7 @@ def claiming(statements: Sequence[Statement], labs: Path) -> list[Statement]:
         names = set[str]().union(*(statement.writes for statement in roots))
         callers = [s for s in statements if s.reads & names and s not in roots]
         if not callers:
-            return behind(roots, statements)
+            return with_dependencies(roots, statements)
         roots += callers
 
 
@@ -68,7 +68,7 @@ def _calling(methods: set[str], statements: Sequence[Statement], labs: Path) -> 
     return list(filter(calls, statements))
 
 
-def behind(roots: Sequence[Statement], statements: Sequence[Statement]) -> list[Statement]:
+def with_dependencies(roots: Sequence[Statement], statements: Sequence[Statement]) -> list[Statement]:
     """Picks `roots`, and every statement whose work they use."""
     names = {"*"}
     while True:
@@ -80,6 +80,7 @@ def behind(roots: Sequence[Statement], statements: Sequence[Statement]) -> list[
 
 
 def describe(node: ast.stmt, section: str) -> Statement:
+    """Works out which of the notebook's names a statement reads, and which it binds or changes."""
     if isinstance(node, ast.Import | ast.ImportFrom):
         return Statement(node, section, writes=frozenset(map(bound, node.names)))
     try:
@@ -94,7 +95,8 @@ def describe(node: ast.stmt, section: str) -> Statement:
         # Loop variables are the statement's own; Python 3.12 also lists those of comprehensions here.
         loops = [part.target for part in ast.walk(node) if isinstance(part, ast.For | ast.comprehension)]
         own = {name.id for target in loops for name in ast.walk(target) if isinstance(name, ast.Name)}
-        reads, writes = reads - (own - _unshadowed(node)), (writes | set(_changed_in_place(node))) - own
+        reads -= own - _unshadowed(node)
+        writes = (writes | set(_changed_in_place(node))) - own
     return Statement(node, section, frozenset(reads), frozenset(writes))
 
 
@@ -105,7 +107,8 @@ def _unshadowed(node: ast.AST) -> set[str]:
     names = {name for child in ast.iter_child_nodes(node) for name in _unshadowed(child)}
     if isinstance(node, ast.Lambda | ast.FunctionDef):
         return names - {arg.arg for arg in ast.walk(node.args) if isinstance(arg, ast.arg)}
-    if loops := [node] if isinstance(node, ast.For) else getattr(node, "generators", []):
+    loops = [node] if isinstance(node, ast.For) else getattr(node, "generators", [])
+    if loops:
         return names.difference(*(_unshadowed(loop.target) for loop in loops)) | _unshadowed(loops[0].iter)
     return names
 

@@ -68,11 +68,9 @@ class Seen:
 
     @property
     def expected(self) -> tuple[float, float] | None:
-        return (
-            None
-            if self.expect_low is None or self.expect_high is None
-            else (self.expect_low, self.expect_high)
-        )
+        if self.expect_low is None or self.expect_high is None:
+            return None
+        return self.expect_low, self.expect_high
 
     @property
     def covers_other_cards(self) -> bool:

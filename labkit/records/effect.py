@@ -14,10 +14,14 @@ def side(claim: Claim, against: Claim | float) -> int:
     if against == claim.neutral and inside_control(claim):
         return 0
     if isinstance(against, Claim) and (difference := _expected_difference(claim, against)):
-        return 1 if difference[0] > 0 else -1 if difference[1] < 0 else 0
-    low, high = _span(claim)
-    floor, ceiling = _span(against) if isinstance(against, Claim) else (against, against)
-    return 1 if low > ceiling else -1 if high < floor else 0
+        return _side_of(difference, (0, 0))
+    return _side_of(_span(claim), _span(against) if isinstance(against, Claim) else (against, against))
+
+
+def _side_of(span: tuple[float, float], other: tuple[float, float]) -> int:
+    if span[0] > other[1]:
+        return 1
+    return -1 if span[1] < other[0] else 0
 
 
 def inside_control(claim: Claim) -> bool:

@@ -23,12 +23,11 @@ class Entry:
     @property
     def caveats(self) -> list[str]:
         found = ["stale"] if self.stale else []
-        found += [RUNS_MISSING] if self.damaged else []
-        return [
-            *found,
-            *self.record.flags,
-            *(f"did not finish on the card {unit}" for unit in self.failed_on),
-        ]
+        if self.damaged:
+            found.append(RUNS_MISSING)
+        found += self.record.flags
+        found += (f"did not finish on the card {unit}" for unit in self.failed_on)
+        return found
 
 
 def entry(record: Record, card: str = "") -> Entry:

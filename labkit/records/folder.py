@@ -33,7 +33,7 @@ def folders_of_model(card: Path) -> list[Path]:
     return sorted({card, *beside})
 
 
-def waiting_place(folder: Path) -> Path:
+def backup_path(folder: Path) -> Path:
     """Gives the path where a record waits between the two renames that replace it."""
     return folder.with_name(f".{folder.name}.old")
 
@@ -42,7 +42,7 @@ def lab_folders(card: Path) -> dict[str, Path]:
     found = {}
     for path in sorted(card.iterdir()) if card.is_dir() else []:  # hidden names sort first, so they lose
         name = path.name.removeprefix(".").removesuffix(".old")
-        in_use = path.name == name or path == waiting_place(card / name)
+        in_use = path.name == name or path == backup_path(card / name)
         if in_use and _lab_in(path) in (name, ""):
             found[name] = path
     return dict(sorted(found.items()))
@@ -50,7 +50,8 @@ def lab_folders(card: Path) -> dict[str, Path]:
 
 def _lab_in(folder: Path) -> str | None:
     """Reads which lab's outcome is in `folder`: empty if that is unreadable, None if there is none."""
-    if not (path := next(filter(Path.exists, (folder / RECORD, folder / FAILURE)), None)):
+    path = next(filter(Path.exists, (folder / RECORD, folder / FAILURE)), None)
+    if not path:
         return None
     with suppress(OSError, ValueError, LookupError, TypeError):
         return str(json.loads(path.read_bytes())["lab"])
@@ -63,11 +64,8 @@ def skipped(results: Path) -> list[str]:
     reasons = {}
     for folder in sorted({path.parent for name in (RECORD, FAILURE) for path in results.rglob(name)} - used):
         parts = folder.relative_to(results).parts
-        if (
-            parts[:1] == (CUSTOM,)
-            or parts[1:2] == (OTHER_CARDS,)
-            or any(part.startswith(".") for part in parts)
-        ):
+        is_kept_apart = parts[:1] == (CUSTOM,) or parts[1:2] == (OTHER_CARDS,)
+        if is_kept_apart or any(part.startswith(".") for part in parts):
             continue
         if len(parts) == 2:
             reasons[Path(*parts)] = (

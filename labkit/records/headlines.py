@@ -26,7 +26,8 @@ def side_by_side(found: Sequence[Entry]) -> list[tuple[str, ...]]:
         labs.setdefault(e.record.lab, []).append(e)
     rows = [("Lab", "Headline", *cards)]
     for lab, entries in labs.items():
-        claim, cells = entries[0].record.headline, {_card(e): _cell(e) for e in entries}
+        claim = entries[0].record.headline
+        cells = {_card(e): _cell(e) for e in entries}
         rows.append((lab, f"{claim.id}: {claim.statement}", *(cells.get(card, "–") for card in cards)))
     return rows
 
@@ -49,21 +50,27 @@ def losses_markdown(found: Sequence[Entry]) -> str:
 
 
 def _card(e: Entry) -> str:
-    gpu = e.record.card["gpu"]
-    renamed = current_name(e.card) not in (
-        card_slug(gpu),
-        gpu,
-    )  # two machines may have the same card and driver
-    return ", ".join(filter(None, (gpu, e.record.card["driver"], f"in {e.card}/" * renamed)))
+    """Labels an entry's card. Two machines may have the same card and driver, so a renamed folder shows."""
+    gpu, driver = e.record.card["gpu"], e.record.card["driver"]
+    parts = [gpu, driver] if driver else [gpu]
+    if current_name(e.card) not in (card_slug(gpu), gpu):
+        parts.append(f"in {e.card}/")
+    return ", ".join(parts)
 
 
 def _outcome(e: Entry) -> list[str]:
+    """Lists the headline's verdict, the record's caveats, and why there is no figure or no effect."""
     claim = e.record.headline
-    remark = claim.note if claim.withheld else effect.NO_EFFECT if effect.shows_nothing(claim) else ""
-    return list(filter(None, [verdict(claim), *e.caveats, remark]))
+    words = [verdict(claim), *e.caveats]
+    if claim.withheld and claim.note:
+        words.append(claim.note)
+    elif effect.shows_nothing(claim):
+        words.append(effect.NO_EFFECT)
+    return words
 
 
 def _cell(e: Entry) -> str:
-    claim, words = e.record.headline, [word for word in _outcome(e) if word != "undocumented"]
+    claim = e.record.headline
+    words = [word for word in _outcome(e) if word != "undocumented"]
     stated = [f"documented: {wording.documented_as(claim)}"] if claim.documented else []
     return "; ".join([wording.reading(claim), *stated, *words])

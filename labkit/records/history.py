@@ -40,7 +40,8 @@ class History:
     @classmethod
     def read(cls, card: Path) -> "History":
         """Takes in the folders that earlier drivers left too, since each run names its own driver."""
-        runs, damaged = list[Run](), []
+        runs: list[Run] = []
+        damaged = []
         for folder in folders_of_model(card):
             for path in [*earlier_history_files(folder), *sorted(folder.glob(f"{HISTORY}/*/[!.]*.json"))]:
                 try:
@@ -63,7 +64,8 @@ class History:
 
     def annotate(self, record: Record, claims: Sequence[Claim]) -> list[Claim]:
         """Gives `claims` of `record`, each knowing what its runs have shown."""
-        own, done = Run.of(replace(record, claims=list(claims))), dict[str, Claim]()
+        own = Run.of(replace(record, claims=list(claims)))
+        done: dict[str, Claim] = {}
         for claim in sorted(claims, key=lambda claim: bool(claim.follows)):
             base, seen = done.get(claim.follows), None
             if claim.id in own.figures:

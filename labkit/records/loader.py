@@ -13,17 +13,11 @@ from labkit.records.wording import from_spreadsheet
 if TYPE_CHECKING:
     import pandas as pd
 
-_FLOATS: tuple[str, ...] = (
-    "ci_low",
-    "ci_high",
-    "tolerance",
-    "runs",
-    "run_low",
-    "run_high",
-    "run_median",
-    "run_cards",
+_FLOATS = (
+    *("ci_low", "ci_high", "tolerance", "runs", "run_low", "run_high", "run_median", "run_cards"),
+    *("expect_low", "expect_high", "expect_runs", "expect_cards"),
 )
-_FLOATS += ("expect_low", "expect_high", "expect_runs", "expect_cards")
+#: These hold a number or words.
 _MIXED = ("documented", "prior", "driver_reported", "measured")
 _NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
 _FORMATTED = r"[-+−($€£\s]*\d[\d.,'\u2019\s]*([eE][-+]?\d+)?[-%)$€£\s]*"
@@ -43,27 +37,30 @@ def load_results(path: str | os.PathLike[str] | None = None) -> "pd.DataFrame":
     import pandas as pd  # not at the top: importing labkit.records stays quick
 
     file = results_to_read(project_root() / "results") if path is None else Path(path).expanduser()
-    file = file / "results.csv" if file.is_dir() or path is None else file
+    if file.is_dir() or path is None:
+        file = file / "results.csv"
     table = _cells(file)
-    figures = pd.Series(table.filter(["measured", "ci_low", "ci_high"]).to_numpy().ravel(), dtype=object)
-    point = max(".,", key=lambda mark: figures.str.fullmatch(_FRACTION.format(re.escape(mark))).sum())
+    point = _decimal_point(table)
 
     columns = {}
     for name, cells in table.items():
-        bare, text = cells.str.strip(), cells.map(from_spreadsheet).astype(str)
+        bare = cells.str.strip()
+        text = cells.map(from_spreadsheet).astype(str)
         if name in ("headline", "stale"):
             columns[name] = bare.str.upper().isin(_TRUE.split())
-            bad, wanted = ~columns[name] & ~bare.str.upper().isin(_FALSE.split()), "true or false"
+            bad = ~columns[name] & ~bare.str.upper().isin(_FALSE.split())
+            wanted = "true or false"
         elif name == "recorded_at":
             dated = bare.where(bare.str.match(r"(19|2[01])\d\d-?\d\d-?\d\d"))  # pandas would also take "now"
-            columns[name] = pd.to_datetime(dated, format="ISO8601", utc=True, errors="coerce").dt.as_unit(
-                "ns"
-            )
-            bad, wanted = columns[name].isna() & (bare != ""), "a time such as 2026-01-31T12:00:00Z"
+            times = pd.to_datetime(dated, format="ISO8601", utc=True, errors="coerce")
+            columns[name] = times.dt.as_unit("ns")
+            bad = times.isna() & (bare != "")
+            wanted = "a time such as 2026-01-31T12:00:00Z"
         elif name in _FLOATS + _MIXED:
             plain = bare.str.translate(str.maketrans(point + ".", "." + point))
             columns[name] = plain.where(plain.str.fullmatch(_NUMBER)).astype(float)
-            bad, wanted = columns[name].isna() & (bare != ""), f"a plain number such as -1234{point}5"
+            bad = columns[name].isna() & (bare != "")
+            wanted = f"a plain number such as -1234{point}5"
             if name in _MIXED:
                 columns[f"{name}_text"] = text.where(columns[name].isna(), "")
                 # Others may quote a figure as text, but a measurement that was formatted is no word.
@@ -77,6 +74,14 @@ def load_results(path: str | os.PathLike[str] | None = None) -> "pd.DataFrame":
     return pd.DataFrame(columns).reset_index(drop=True)
 
 
+def _decimal_point(table: "pd.DataFrame") -> str:
+    """Finds whether the measurements are written with a decimal point or a decimal comma."""
+    import pandas as pd
+
+    figures = pd.Series(table.filter(["measured", "ci_low", "ci_high"]).to_numpy().ravel(), dtype=object)
+    return max(".,", key=lambda mark: figures.str.fullmatch(_FRACTION.format(re.escape(mark))).sum())
+
+
 def _cells(file: Path) -> "pd.DataFrame":
     """Reads the cells under the header as text, indexed by their line in the file."""
     import pandas as pd
@@ -87,7 +92,8 @@ def _cells(file: Path) -> "pd.DataFrame":
         header, sep = found.group(0, 1) if found else ("", ",")
         # read_csv pads a short row in silence and counts no lines, so a mark ends each line.
         marked = io.StringIO(re.sub(r"\r\n?|\n|\Z", rf"{sep}{_END}\g<0>", text))
-        room, padded = range(header.count(sep) + 64), f"{sep} claim" in header
+        room = range(header.count(sep) + 64)
+        padded = f"{sep} claim" in header
         rows = pd.read_csv(
             marked, sep=sep, names=room, dtype=object, na_filter=False, skipinitialspace=padded
         )
@@ -101,7 +107,8 @@ def _cells(file: Path) -> "pd.DataFrame":
     except pd.errors.ParserError as error:
         raise UsageError(f"{file} is not a readable CSV file ({str(error).strip()}).") from None
     rows.index = rows.sum(axis=1).str.count(_END).cumsum()
-    widths, rows = (rows == _END).idxmax(axis=1), rows.replace(f"{sep}?{_END}", "", regex=True).astype(object)
+    widths = (rows == _END).idxmax(axis=1)
+    rows = rows.replace(f"{sep}?{_END}", "", regex=True).astype(object)
     for top, *row in rows.itertuples():
         names = ["_".join(cell.lower().split()) for cell in row[: widths[top]]]
         if {"lab", "claim", "measured"} <= set(names):
@@ -113,7 +120,6 @@ def _cells(file: Path) -> "pd.DataFrame":
     rows = rows[(rows.index > top) & (rows.sum(axis=1).str.strip() != "")]
     ragged = (widths[rows.index] < len(names)) | (rows.iloc[:, len(names) :] != "").any(axis=1)
     if ragged.any():
-        raise UsageError(
-            f"{file}, line {(line := ragged.idxmax())}: {widths[line]} cells, for {len(names)} columns."
-        )
+        line = ragged.idxmax()
+        raise UsageError(f"{file}, line {line}: {widths[line]} cells, for {len(names)} columns.")
     return rows.iloc[:, : len(names)].set_axis(names, axis=1).drop(columns="", errors="ignore")

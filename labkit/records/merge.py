@@ -16,12 +16,15 @@ def merge(results: Path, sources: Sequence[Path]) -> dict[Path, Counter[str]]:
     targets = {_model(card): card for card in reversed(card_folders(results)) if not is_earlier_driver(card)}
     found: dict[Path, list[Run]] = {}
     for source in sources:  # all are read first, so that a fault stops the command before it writes
-        if not (cards := [source] if lab_folders(source) else card_folders(source)):
+        cards = [source] if lab_folders(source) else card_folders(source)
+        if not cards:
             raise UsageError(f"{source} holds no records.")
         for card in cards:
-            if (history := History.read(card)).damaged:
+            history = History.read(card)
+            if history.damaged:
                 raise UsageError(str(history.damaged[0]))
-            if not (model := _model(card)) or model not in targets:
+            model = _model(card)
+            if not model or model not in targets:
                 raise UsageError(
                     f"{results} has no record from the model of card of {card}: copy that folder in."
                 )

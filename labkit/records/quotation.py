@@ -16,17 +16,13 @@ MAX_SENTENCES = 3
 def quotation(record: Record, caveats: Sequence[str] = ()) -> str:
     """Words the text to paste, from the lab's summary, or else its first decision, or else its headline."""
     claims, headline = record.claims, record.headline
-    about = [f"driver {record.card['driver']}"] * bool(record.card["driver"]) + [record.recorded_at[:10]]
-    setting = ", ".join(filter(None, [*about, *caveats]))
+    driver = f"driver {record.card['driver']}" if record.card["driver"] else ""
+    setting = ", ".join(filter(None, [driver, record.recorded_at[:10], *caveats]))
     decided = [decision for decision in record.decisions if decision.outcome(claims) != "undecided"]
     if record.summary and not headline.withheld:
-        text, by_id = " ".join(record.summary), {claim.id: claim for claim in claims}
-        quoted = [by_id[place[1]] for place in PLACE.finditer(text) if place[1] in by_id]
-        usual = next((wording.runs(claim) for claim in quoted if claim.expected and not claim.follows), "")
-        setting += f"; {usual}" if usual else ""
-        finding = PLACE.sub(
-            lambda at: _figure(by_id[at[1]], usual, at[2], at[3]) if at[1] in by_id else at[0], text
-        )
+        finding, usual_runs = _with_figures(" ".join(record.summary), claims)
+        if usual_runs:
+            setting += f"; {usual_runs}"
     elif decided:
         finding = f"{decided[0].clause(claims)}."
     elif headline.withheld:
@@ -36,9 +32,23 @@ def quotation(record: Record, caveats: Sequence[str] = ()) -> str:
     return f"On the {record.card['gpu']} ({setting}), {finding}"
 
 
+def _with_figures(text: str, claims: Sequence[Claim]) -> tuple[str, str]:
+    """Fills in each `[claim]`. Also gives the runs behind the first range, which are then said only once."""
+    by_id = {claim.id: claim for claim in claims}
+    quoted = [by_id[place[1]] for place in PLACE.finditer(text) if place[1] in by_id]
+    usual = next((wording.runs(claim) for claim in quoted if claim.expected and not claim.follows), "")
+
+    def filled(place: re.Match[str]) -> str:
+        id, gains, loses = place.groups()
+        return _figure(by_id[id], usual, gains, loses) if id in by_id else place[0]
+
+    return PLACE.sub(filled, text), usual
+
+
 def _figure(claim: Claim, usual: str, gains: str | None, loses: str | None) -> str:
+    """Words one figure, after the verb that its sign picks, if verbs are given."""
     if claim.withheld:
-        return " or ".join(filter(None, (gains, loses))) + " " * bool(gains) + f"({claim.withheld} here)"
+        return f"{gains} or {loses} ({claim.withheld} here)" if gains else f"({claim.withheld} here)"
     counted = wording.runs(claim).removeprefix("scaled from ") != usual
     shows_nothing = effect.shows_nothing(claim)
     if loses and not shows_nothing and isinstance(claim.quoted, int | float) and claim.quoted < 0:

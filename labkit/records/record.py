@@ -82,7 +82,8 @@ class Record:
         # Once could be the hypervisor or a monitoring tool; a neighbour shows again and again.
         busy = sum(reading["lost_to_others"] > _BUSY_SHARE for reading in readings) > 1
         reasons = sorted({reason for reading in readings for reason in reading.get("throttled_by", [])})
-        return ["busy"] * busy + [f"throttled by {reason}" for reason in reasons]
+        throttles = [f"throttled by {reason}" for reason in reasons]
+        return ["busy", *throttles] if busy else throttles
 
     def add_table(self, name: str, table: pd.DataFrame, **about: Any) -> None:
         if not re.fullmatch(r"[a-z][a-z0-9_]*", name):

@@ -11,7 +11,7 @@ from typing import Any
 
 from labkit.errors import LabkitError
 from labkit.records.figure import FIGURE
-from labkit.records.folder import CUSTOM, DRIVER_MARK, FAILURE, OTHER_CARDS, last_good, waiting_place
+from labkit.records.folder import CUSTOM, DRIVER_MARK, FAILURE, OTHER_CARDS, backup_path, last_good
 from labkit.records.history import add_records
 from labkit.records.record import RECORD, Record, card_slug
 from labkit.records.run import Run
@@ -40,8 +40,9 @@ def store(results: Path, record: Record, figure: bytes = b"") -> Path:
             write_files(place, {FAILURE: record.files()[RECORD]})
             return folder
         add_records(card, *filter(None, (earlier, record)))
-        if earlier and (aside := refuge(results, record)):
-            if (displaced := last_good(aside, record.lab)) and _is_of_another_card(displaced, earlier):
+        if earlier and (aside := earlier_driver_folder(results, record)):
+            displaced = last_good(aside, record.lab)
+            if displaced and _is_of_another_card(displaced, earlier):
                 _keep(aside / record.lab, _of_unit(aside, displaced))
             _keep(folder, aside / record.lab, leaving_out=FAILURE)
         elif earlier and _is_of_another_card(earlier, record):
@@ -69,7 +70,7 @@ def _files(record: Record, figure: bytes) -> dict[str, str | bytes]:
     return {**alone.files(), **({FIGURE: figure} if figure else {})}
 
 
-def refuge(results: Path, record: Record) -> Path | None:
+def earlier_driver_folder(results: Path, record: Record) -> Path | None:
     """Names `<card>-driver-<version>`, if storing `record` would displace a record of another driver."""
     card = results / card_slug(record.card["gpu"])
     earlier = last_good(card, record.lab)
@@ -98,9 +99,9 @@ def _keep(folder: Path, copy: Path, leaving_out: str = "") -> None:
 
 def _recover(folder: Path) -> None:
     """Undoes whatever a crash in `_replace` left."""
-    if waiting_place(folder).exists() and not folder.exists():
-        waiting_place(folder).rename(folder)
-    for leftover in (_draft(folder), waiting_place(folder)):
+    if backup_path(folder).exists() and not folder.exists():
+        backup_path(folder).rename(folder)
+    for leftover in (_draft(folder), backup_path(folder)):
         shutil.rmtree(leftover, ignore_errors=True)
 
 
@@ -110,11 +111,11 @@ def _replace(folder: Path, files: Mapping[str, str | bytes]) -> None:
             shutil.copytree(folder, _draft(folder), symlinks=True, ignore=_ours)
         write_files(_draft(folder), files)
         if folder.exists():
-            folder.rename(waiting_place(folder))
+            folder.rename(backup_path(folder))
         _draft(folder).rename(folder)
     finally:
         shutil.rmtree(_draft(folder), ignore_errors=True)
-    shutil.rmtree(waiting_place(folder), ignore_errors=True)
+    shutil.rmtree(backup_path(folder), ignore_errors=True)
 
 
 def _ours(folder: str, names: list[str]) -> list[str]:

@@ -15,9 +15,8 @@ from labkit.records.writing import check_ours, write_text, writing
 COLUMNS = (
     *("lab", "claim", "headline", "statement", "unit", "documented", "documented_as", "source"),
     *("prior", "prior_source", "driver_reported", "measured", "ci_low", "ci_high", "verdict"),
-    *("gpu", "driver", "recorded_at", "stale"),
-    *("note", "flags", "method", "clock", "better", "tolerance", "card"),
-    *("runs", "run_low", "run_high", "run_median", "run_cards"),
+    *("gpu", "driver", "recorded_at", "stale", "note", "flags", "method", "clock", "better", "tolerance"),
+    *("card", "runs", "run_low", "run_high", "run_median", "run_cards"),
     *("expect_low", "expect_high", "expect_runs", "expect_cards"),
 )
 _MARK = "# Results\n\nGenerated from the records in this folder; do not edit."
@@ -47,7 +46,8 @@ def rebuild(results: Path) -> list[Entry]:
         check_replaceable(results)
         found = entries(results)
         headlines = headline_markdown(found)
-        write_text(results / "results.csv", text := as_csv(found))
+        text = as_csv(found)
+        write_text(results / "results.csv", text)
         # Excel needs a byte-order mark to read µ from a CSV file, and that would rename the column `lab`
         # for programs that read plain UTF-8.
         write_text(results / "results-excel.csv", "\ufeff" + text)
@@ -72,34 +72,60 @@ def _quote_in(readme: Path, parts: Mapping[str, str]) -> None:
 
 
 def as_csv(found: Sequence[Entry]) -> str:
+    """Writes the text of `results.csv`: a row for each claim of each entry."""
     text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(COLUMNS)
-    writer.writerows(map(_cell, row) for e in found for row in (_row(e, c) for c in e.record.claims))
+    writer = csv.DictWriter(text, COLUMNS, lineterminator="\n")
+    writer.writeheader()
+    for e in found:
+        for claim in e.record.claims:
+            writer.writerow({column: _cell(value) for column, value in _row(e, claim).items()})
     return text.getvalue()
 
 
-def _row(e: Entry, claim: Claim) -> list[object]:
-    record, documented, prior = e.record, claim.documented, claim.prior
-    stated = documented and (
-        documented.value if documented.relation == "equal" else wording.documented(claim)
-    )
-    return [
-        *(record.lab, claim.id, claim.headline, claim.statement, claim.unit, stated),
-        *((documented.strength, documented.source) if documented else ("none", "")),
-        *((prior.value, prior.source) if prior else ("", "")),
-        *(claim.driver_reported, claim.measured, claim.low, claim.high, verdict(claim)),
-        *(record.card["gpu"], record.card["driver"], record.recorded_at, e.stale, effect.note(claim)),
-        *(
-            "; ".join(caveat for caveat in e.caveats if caveat != "stale"),
-            claim.method,
-            claim.clock,
-            claim.better,
-        ),
-        *(documented.tolerance if documented and not claim.is_behaviour else None, e.card),
-        *((seen.runs, seen.low, seen.high, seen.median, seen.cards) if (seen := claim.seen) else [None] * 5),
-        *((*seen.expected, seen.range_runs, seen.range_cards) if seen and seen.expected else [None] * 4),
-    ]
+def _row(e: Entry, claim: Claim) -> dict[str, object]:
+    """Gives a claim's values by column, without the columns that it leaves empty."""
+    row: dict[str, object] = {
+        "lab": e.record.lab,
+        "claim": claim.id,
+        "headline": claim.headline,
+        "statement": claim.statement,
+        "unit": claim.unit,
+        "documented_as": "none",
+        "driver_reported": claim.driver_reported,
+        "measured": claim.measured,
+        "ci_low": claim.low,
+        "ci_high": claim.high,
+        "verdict": verdict(claim),
+        "gpu": e.record.card["gpu"],
+        "driver": e.record.card["driver"],
+        "recorded_at": e.record.recorded_at,
+        "stale": e.stale,
+        "note": effect.note(claim),
+        "flags": "; ".join(caveat for caveat in e.caveats if caveat != "stale"),
+        "method": claim.method,
+        "clock": claim.clock,
+        "better": claim.better,
+        "card": e.card,
+    }
+    if documented := claim.documented:
+        row["documented"] = documented.value if documented.relation == "equal" else wording.documented(claim)
+        row["documented_as"] = documented.strength
+        row["source"] = documented.source
+        row["tolerance"] = None if claim.is_behaviour else documented.tolerance
+    if claim.prior:
+        row["prior"] = claim.prior.value
+        row["prior_source"] = claim.prior.source
+    if seen := claim.seen:
+        row["runs"] = seen.runs
+        row["run_low"] = seen.low
+        row["run_high"] = seen.high
+        row["run_median"] = seen.median
+        row["run_cards"] = seen.cards
+        if seen.expected:
+            row["expect_low"], row["expect_high"] = seen.expected
+            row["expect_runs"] = seen.range_runs
+            row["expect_cards"] = seen.range_cards
+    return row
 
 
 def _cell(value: object) -> str:

@@ -23,7 +23,8 @@ def reading(claim: Claim) -> str:
 
 def value_and_extent(claim: Claim, counted: bool = True) -> tuple[str, str]:
     """Gives the two parts of `reading`. Unless `counted`, a range stands without the runs behind it."""
-    if isinstance(figure := claim.quoted, str) or figure is None or not claim.clock:
+    figure = claim.quoted
+    if isinstance(figure, str) or figure is None or not claim.clock:
         return this_run(claim)[0], ""
     if not (claim.seen and claim.expected):
         return _rounded(claim, figure, claim.low, claim.high)[0], runs(claim)
@@ -87,6 +88,11 @@ def _with_decimals(number: float, digits: int) -> str:
 def decimals(low: float, high: float) -> int:
     """Counts the decimal places that an interval supports; negative for tens and beyond."""
     return -math.floor(math.log10(abs(high - low) / 3))
+
+
+def counted_noun(count: int, noun: str) -> str:
+    """Gives `1 lab` or `3 labs`."""
+    return f"1 {noun}" if count == 1 else f"{count} {noun}s"
 
 
 def with_unit(figure: str, unit: str) -> str:

@@ -20,14 +20,14 @@ def as_markdown(report: Report, beside: Path | None) -> str:
 def _blocks(report: Report, beside: Path | None) -> Iterator[str]:
     yield from (f"# {TITLE}", _text(report.summary))
     yield from ("## Where the card and the documentation part", report.settled)
-    partings = [
+    mismatches = [
         (
             [_text(p.row.lab), _text(p.row.id), "; ".join(map(_source, p.sources)), _text(p.row.statement)],
             p.row,
         )
-        for p in report.partings
+        for p in report.mismatches
     ]
-    yield _table(["Lab", "Id", "Source", "Claim"], report.columns, partings) if partings else ""
+    yield _table(["Lab", "Id", "Source", "Claim"], report.columns, mismatches) if mismatches else ""
 
     yield "## Headlines"
     headlines = zip(report.sections, report.headlines, strict=True)
@@ -87,7 +87,9 @@ def _list(items: Iterable[str]) -> str:
 
 def _source(text: str) -> str:
     def kept(part: str) -> str:
-        return " " * part[0].isspace() + _text(part) + " " * part[-1].isspace()
+        before = " " if part[0].isspace() else ""
+        after = " " if part[-1].isspace() else ""
+        return before + _text(part) + after
 
     parts = (f"<{part.replace('|', '%7C')}>" if address else kept(part) for part, address in linked(text))
     return "".join(parts).strip()

@@ -40,7 +40,9 @@ def columns_of(found: Sequence[Entry]) -> list[Column]:
     for (gpu, _, driver, _), entries in sorted(groups.items(), key=lambda group: group[0]):
         rivals = [key[2] for key in groups if key[0] == gpu]
         name = [gpu.removeprefix("NVIDIA ")]
-        name += [f"driver {driver}"] * bool(driver and len(set(rivals)) > 1)
-        name += [f"in {next(iter(entries.values())).card}/"] * (rivals.count(driver) > 1)
+        if driver and len(set(rivals)) > 1:
+            name.append(f"driver {driver}")
+        if rivals.count(driver) > 1:
+            name.append(f"in {next(iter(entries.values())).card}/")
         columns.append(Column(gpu, driver, ", ".join(name), entries))
     return columns

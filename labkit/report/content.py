@@ -15,8 +15,9 @@ from labkit.records.figure import FIGURE, key_figure, stored_figure
 from labkit.records.folder import is_earlier_driver, skipped
 from labkit.records.quotation import quotation
 from labkit.records.staleness import notebook_of
+from labkit.records.wording import counted_noun
 from labkit.report.columns import Column, columns_of
-from labkit.report.rows import PARTING, Notes, Row, marks, row
+from labkit.report.rows import MISMATCHING, Notes, Row, marks, row
 
 TITLE = "GPU mechanisms, measured"
 _RANGES = (
@@ -60,7 +61,7 @@ class Section:
 
 
 @dataclass(frozen=True)
-class Parting:
+class Mismatch:
     row: Row
     sources: list[str]
 
@@ -72,7 +73,7 @@ class Report:
     headlines: list[Row]  # one for each section
     cautions: list[str]
     settled: str  # how many documented statements were tried, and how many of them held
-    partings: list[Parting]
+    mismatches: list[Mismatch]
     sections: list[Section]
 
 
@@ -82,27 +83,23 @@ def build(results: Path, found: Sequence[Entry], shipped: bool = False) -> Repor
     records = {e.record.lab: e.record for e in sorted(found, key=lambda e: not e.record.failed)}
     notebooks = {lab: notebook_of(record) for lab, record in records.items()}
     labs = sorted(records, key=lambda lab: reading_order(records[lab]))
-    headlines, partings = [], []
+    headlines, mismatches = [], []
     for lab in labs:
         entries = [column.entries.get(lab) for column in columns]
         headlines.append(row([(e, e.record.headline) if e else None for e in entries], brief=True))
         for pairs in _by_claim(entries):
-            if (line := row(pairs, brief=True)).parts_from_documentation:
+            line = row(pairs, brief=True)
+            if line.is_mismatch:
                 cited = (pair[1].documented.source for pair in pairs if pair and pair[1].documented)
-                partings.append(Parting(line, list(dict.fromkeys(filter(None, cited)))))
-    partings.sort(key=lambda p: not any(cell and "contradicts" in cell.marks for cell in p.row.cells))
+                mismatches.append(Mismatch(line, list(dict.fromkeys(filter(None, cited)))))
+    mismatches.sort(key=lambda p: not any(cell and "contradicts" in cell.marks for cell in p.row.cells))
     cautions = [text for lab in labs for column in columns if (text := _caution(lab, column))]
     cautions += [] if is_run(results) else skipped(results)
     sections = [_section(results, lab, notebooks[lab], columns) for lab in labs]
-    return Report(
-        _summary(found, columns, shipped) + _own_values(found) * is_run(results),
-        columns,
-        headlines,
-        cautions,
-        _settled(found),
-        partings,
-        sections,
-    )
+    summary = _summary(found, columns, shipped)
+    if is_run(results):
+        summary += _own_values(found)
+    return Report(summary, columns, headlines, cautions, _settled(found), mismatches, sections)
 
 
 def linked(text: str) -> list[tuple[str, bool]]:
@@ -116,29 +113,33 @@ def _summary(found: Sequence[Entry], columns: Sequence[Column], shipped: bool) -
     when = f", recorded {' to '.join(dict.fromkeys([days[0], days[-1]]))} (UTC)" if days else ""
     cards = " and the ".join(dict.fromkeys(column.gpu for column in columns))
     drivers = sorted({column.driver for column in columns} - {""})
-    under = f", under driver{'s' * (len(drivers) > 1)} {' and '.join(drivers)}" if drivers else ""
-    origin = " These are the results that came with labkit: none was measured on this machine." * shipped
-    return f"{count} lab{'s' * (count != 1)} on the {cards}{under}{when}. {_RANGES}{origin}"
+    noun = "drivers" if len(drivers) > 1 else "driver"
+    under = f", under {noun} {' and '.join(drivers)}" if drivers else ""
+    summary = f"{counted_noun(count, 'lab')} on the {cards}{under}{when}. {_RANGES}"
+    if shipped:
+        summary += " These are the results that came with labkit: none was measured on this machine."
+    return summary
 
 
 def _settled(found: Sequence[Entry]) -> str:
     """Counts the documented statements that were settled. One holds only if it does in every row and card."""
     held: dict[str, bool] = {}
     for claim in (claim for e in found for claim in e.record.claims):
-        if claim.documented and (outcome := verdict(claim)) in ("agrees", *PARTING):
+        if claim.documented and (outcome := verdict(claim)) in ("agrees", *MISMATCHING):
             statement = claim.documented.says or f"{claim.documented.source} {claim.id}"
             held[statement] = held.get(statement, True) and outcome == "agrees"
     if not held:
         return "These records settle no documented statement."
     count, failing = len(held), len(held) - sum(held.values())
     outcome = f"{count - failing} held and {failing} did not" if failing else "None failed to hold"
-    return f"These records settle {count} documented statement{'s' * (count > 1)}. {outcome}."
+    return f"These records settle {counted_noun(count, 'documented statement')}. {outcome}."
 
 
 def _own_values(found: Sequence[Entry]) -> str:
     values = {name: value for e in found for name, value in e.record.analysis_parameters.items()}
     listed = ", ".join(f"{name} = {json.dumps(value)}" for name, value in values.items())
-    return " This is the report of one `labkit run`" + f", analysed with {listed}" * bool(values) + "."
+    analysed = f", analysed with {listed}" if values else ""
+    return f" This is the report of one `labkit run`{analysed}."
 
 
 def _by_claim(entries: Sequence[Entry | None]) -> list[list[tuple[Entry, Claim] | None]]:
@@ -154,16 +155,17 @@ def _by_claim(entries: Sequence[Entry | None]) -> list[list[tuple[Entry, Claim] 
 
 
 def _caution(lab: str, column: Column) -> str:
-    if not (e := column.entries.get(lab)):
+    """Words what is wrong with a lab's record on one card, or nothing."""
+    e = column.entries.get(lab)
+    if not e:
         return ""
-    headline, verdicts = e.record.headline, Counter(map(verdict, e.record.claims))
-    stopped = headline.withheld in ("failed", "unsupported")
-    counts = [
-        f"{verdicts[word]} {word} row{'s' * (verdicts[word] > 1)}"
-        for word in ("failed", "inconclusive", "unsupported")
-        if verdicts[word] and not stopped
-    ]
-    troubles = [*[f"{headline.withheld}: {headline.note.rstrip('.')}"] * stopped, *e.caveats, *counts]
+    headline = e.record.headline
+    if headline.withheld in ("failed", "unsupported"):
+        troubles = [f"{headline.withheld}: {headline.note.rstrip('.')}", *e.caveats]
+    else:
+        verdicts = Counter(map(verdict, e.record.claims))
+        withheld = (word for word in ("failed", "inconclusive", "unsupported") if verdicts[word])
+        troubles = [*e.caveats, *(counted_noun(verdicts[word], f"{word} row") for word in withheld)]
     return f"{lab} on the {column.name}: {'; '.join(troubles)}." if troubles else ""
 
 
@@ -203,9 +205,8 @@ def _figures(results: Path, notebook: Notebook, cards: Sequence[tuple[Column, En
     for column, e in (card for card in cards if card[1].record.headline.withheld in (None, "inconclusive")):
         folder = e.record.path and e.record.path.parent
         if is_run(results) and (png := key_figure(results / notebook.path.name)):
-            own.append(
-                ((False, False), Figure(png, column.name, f"{column.name}, as this run drew it", None))
-            )
+            figure = Figure(png, column.name, f"{column.name}, as this run drew it", None)
+            own.append(((False, False), figure))
         elif folder and (png := stored_figure(folder / FIGURE)):
             about = [column.name, column.detail, e.record.recorded_at[:10], *e.caveats]
             rank = is_earlier_driver(folder.parent), bool(e.caveats)  # the first is the one left open

@@ -7,7 +7,7 @@ from labkit.records import effect, wording
 from labkit.records.claims import Claim, verdict
 from labkit.records.entries import Entry
 
-PARTING = ("differs", "contradicts")
+MISMATCHING = ("differs", "contradicts")
 #: Each has a sign of its own, so that colour is never the only cue.
 MARKS = {
     "agrees": ("=", "the whole interval is within the tolerance of what is documented"),
@@ -40,8 +40,8 @@ class Row:
     cells: list[Cell | None]  # None where a card has no such claim
 
     @property
-    def parts_from_documentation(self) -> bool:
-        return any(mark in PARTING for cell in self.cells if cell for mark in cell.marks)
+    def is_mismatch(self) -> bool:
+        return any(mark in MISMATCHING for cell in self.cells if cell for mark in cell.marks)
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,8 @@ class Notes:
     @classmethod
     def of(cls, claims: Sequence[Claim]) -> "Notes":
         cited = (part.source for claim in claims for part in (claim.documented, claim.prior) if part)
-        sources, methods = (dict.fromkeys(filter(None, t)) for t in (cited, (c.method for c in claims)))
+        sources = dict.fromkeys(filter(None, cited))
+        methods = dict.fromkeys(claim.method for claim in claims if claim.method)
         return cls(
             {source: f"[{number}]" for number, source in enumerate(sources, 1)},
             {method: f"M{number}" for number, method in enumerate(methods, 1)},
@@ -71,8 +72,9 @@ def row(pairs: Sequence[tuple[Entry, Claim] | None], notes: Notes | None = None,
 
     def cell(e: Entry, claim: Claim) -> Cell:
         own = [remark for remark in _remarks(claim, notes, brief) if remark not in shared]
-        reworded = [claim.statement] * (claim.statement != first.statement and not e.record.failed)
-        return Cell(*wording.value_and_extent(claim), marks(verdict(claim), e), reworded + own)
+        if claim.statement != first.statement and not e.record.failed:
+            own.insert(0, claim.statement)
+        return Cell(*wording.value_and_extent(claim), marks(verdict(claim), e), own)
 
     cells = [pair and cell(*pair) for pair in pairs]
     return Row(entry.record.lab, first.id, first.statement, first.headline, shared, cells)
@@ -96,7 +98,7 @@ def _remarks(claim: Claim, notes: Notes | None, brief: bool) -> list[str]:
     if stated := claim.documented:
         figure = amount(stated.value, wording.documented(claim))
         margin = f", within {wording.number(stated.tolerance)}" if stated.tolerance else ""
-        says = f". {stated.says}" * bool(stated.says)
+        says = f". {stated.says}" if stated.says else ""
         remarks.append(f"Documented: {figure} ({stated.strength}{margin}){cite(stated.source)}{says}")
     if claim.prior and not brief:
         remarks.append(f"Measured by others: {amount(claim.prior.value)}{cite(claim.prior.source)}")
@@ -104,4 +106,6 @@ def _remarks(claim: Claim, notes: Notes | None, brief: bool) -> list[str]:
         remarks.append(f"The driver says: {amount(claim.driver_reported)}")
     if note := effect.note(claim):
         remarks.append(note)
-    return remarks + ([f"Method {notes.methods[claim.method]}"] if notes and claim.method else [])
+    if notes and claim.method:
+        remarks.append(f"Method {notes.methods[claim.method]}")
+    return remarks

@@ -64,8 +64,9 @@ def toolchain(machine: Machine) -> Iterator[Check]:
             yield Check(subject, "note", "not checked")
         elif "error" in fact:
             # Compiling calls into the driver where there is one, and a broken one can take it down.
-            first = "Mend the driver first. If this remains: " * (driver(machine).state == "PROBLEM")
-            yield Check(subject, "PROBLEM", fact["error"], first + remedy)
+            if driver(machine).state == "PROBLEM":
+                remedy = f"Mend the driver first. If this remains: {remedy}"
+            yield Check(subject, "PROBLEM", fact["error"], remedy)
         elif stage == "bindings" and not (13, 3) <= tuple(map(int, fact[stage].split(".")[:2])) < (14,):
             yield Check(
                 subject, "PROBLEM", f"{found.format(**fact)}; the labs need 13.3 or a later 13", remedy
@@ -76,7 +77,7 @@ def toolchain(machine: Machine) -> Iterator[Check]:
 
 def driver(machine: Machine) -> Check:
     fact = machine.facts["driver"]
-    on_wsl = " Under WSL that is the Windows driver; install none inside Linux." * machine.wsl
+    on_wsl = " Under WSL that is the Windows driver; install none inside Linux." if machine.wsl else ""
     if "error" in fact:
         return Check("driver", "PROBLEM", f"installed, but does not load: {fact['error']}", _REPAIR + on_wsl)
     if not fact["installed"]:
@@ -139,7 +140,8 @@ def _load(load: Fact, utilisation: int | None) -> Check:
     if "error" in load:
         return Check("other load", "PROBLEM", f"a test kernel did not run: {load['error']}", _REPAIR)
     found = f"a test kernel lost {load['lost_to_others']:.1%} of its time to other work"
-    found += f"; utilisation was {utilisation}%" * (utilisation is not None)
+    if utilisation is not None:
+        found += f"; utilisation was {utilisation}%"
     if flags := ", ".join(load["flags"]):
         remedy = "Records will be flagged so. Wait until nvidia-smi shows the card idle, or use another."
         return Check("other load", "note", f"{flags}: {found}", remedy)

@@ -99,13 +99,12 @@ def _kernel(scratch: Path, cause: Path, timeout: float, settings: dict[str, Any]
         "{connection_file}",
         "--HistoryManager.enabled=False",
     ]
+    backend = "agg" if os.environ.get("LABKIT_NO_FIGURES") else "module://matplotlib_inline.backend_inline"
     environment = {
         "LABKIT_RUN": json.dumps(settings).replace("$", "\\u0024"),  # Jupyter expands $NAME here
         "PYTHONPATH": python_path(),
         "IPYTHONDIR": str(scratch / "ipython"),  # the user's profile is neither run nor created
-        "MPLBACKEND": "agg"
-        if os.environ.get("LABKIT_NO_FIGURES")
-        else "module://matplotlib_inline.backend_inline",
+        "MPLBACKEND": backend,
     }
     specs = _OwnInterpreter()
     specs.spec = KernelSpec(argv=[*supervisor, str(cause), *kernel], language="python", env=environment)

@@ -61,10 +61,9 @@ def jobs(labs: Sequence[str], parameters: Sequence[Sequence[str]]) -> list[Job]:
     known = list(dict.fromkeys(name for notebook in notebooks for name in notebook.parameters))
     for name, _ in parameters:
         if name not in known:
-            hint = next(filter(None, (notebook.untagged for notebook in notebooks)), "") * (not known)
-            raise UsageError(
-                f"There is no parameter {name} in {', '.join(names)}. {hint or suggestion(name, known)}"
-            )
+            untagged = [notebook.untagged for notebook in notebooks if notebook.untagged]
+            hint = untagged[0] if untagged and not known else suggestion(name, known)
+            raise UsageError(f"There is no parameter {name} in {', '.join(names)}. {hint}")
     planned = []
     for notebook in notebooks:
         declared = notebook.parameters

@@ -15,7 +15,7 @@ from typing import Any
 from labkit.runner.child import python
 
 Fact = dict[str, Any]  # with "error" where the stage failed
-PATIENCE_S = 60.0
+TIMEOUT_S = 60.0
 _MARK = "labkit-fact "  # libraries print too
 _KERNEL = 'extern "C" __global__ void probe(int* out) { *out = 1; }'
 
@@ -23,14 +23,14 @@ _KERNEL = 'extern "C" __global__ void probe(int* out) { *out = 1; }'
 def ask(stages: Sequence[str], device: int) -> dict[str, Fact]:
     """Runs `stages` in a child, and gives their answers up to and including the first that fails."""
     try:
-        child = python("-m", __name__, str(device), *stages, timeout=PATIENCE_S)
+        child = python("-m", __name__, str(device), *stages, timeout=TIMEOUT_S)
         output, code = child.stdout, child.returncode
         last = child.stderr.strip().rpartition("\n")[2]
-        ending = (
-            f"the check died with {f'signal {-code}' if code < 0 else f'exit code {code}'} {last}".strip()
-        )
+        cause = f"signal {-code}" if code < 0 else f"exit code {code}"
+        ending = f"the check died with {cause} {last}".strip()
     except subprocess.TimeoutExpired as late:
-        output, ending = (late.stdout or b"").decode(errors="replace"), f"no answer within {PATIENCE_S:g} s"
+        output = (late.stdout or b"").decode(errors="replace")
+        ending = f"no answer within {TIMEOUT_S:g} s"
     answers = [json.loads(line.removeprefix(_MARK)) for line in output.splitlines() if line.startswith(_MARK)]
     if not (answers and "error" in answers[-1]):
         answers.append({"error": ending})  # for the stage that was cut short, if any

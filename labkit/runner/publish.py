@@ -42,7 +42,8 @@ def publish(run: Path, labs: Path, over_live: bool = False) -> list[Path]:
     figures = {}  # for the README
     for path, text in texts.items():
         for picture in pictures(json.loads(text)["cells"], "docs-figure")[:1]:
-            figures[target := labs.parent / "docs" / f"{Notebook(path).name}.png"] = picture
+            target = labs.parent / "docs" / f"{Notebook(path).name}.png"
+            figures[target] = picture
             earlier = pictures(json.loads(path.read_bytes())["cells"], "docs-figure")
             check_ours(target, earlier.__contains__, "Move it away, and publish again.")
     with writing(labs):

@@ -122,15 +122,14 @@ class Run:
         """Runs one notebook and gives its record. A replay reads `record`, or finds one by its parameters."""
         notebook, outbox = job.notebook, scratch / job.notebook.name
         root = shipped() if notebook.path.is_relative_to(shipped() / "labs") else project_root()
+        place = notebook.path.relative_to(root) if notebook.path.is_relative_to(root) else notebook.path
         settings = {
             "live": self.card is not None,
             "device": self.device,
             "results": str(self._results_for(job)),
             "card": self.replayed_card,
             "notebook": str(notebook.path),
-            "place": str(
-                notebook.path.relative_to(root) if notebook.path.is_relative_to(root) else notebook.path
-            ),
+            "place": str(place),
             "record": str(record or ""),
             "outbox": str(outbox),
         }
@@ -146,12 +145,12 @@ class Run:
         results = self.results / (job.custom or "")
         figure = b"" if record.failed else drawn_figure(scratch, job.notebook)
         try:
-            refuge = store.refuge(results, record)
+            earlier = store.earlier_driver_folder(results, record)
             card = store.store(results, record, figure).parent
-            if refuge:
+            if earlier:
                 say(
                     f"{record.lab}: the record of the earlier driver is kept; "
-                    f"see `labkit compare {shown(refuge)} {shown(card)}`"
+                    f"see `labkit compare {shown(earlier)} {shown(card)}`"
                 )
             for damage in damage_in(table.rebuild(results)):
                 note(damage)

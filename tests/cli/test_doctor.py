@@ -198,7 +198,7 @@ def test_an_old_driver_exits_1_with_the_branch_to_install(project, labkit, monke
 def test_a_stage_that_hangs_is_given_up(project, monkeypatch):
     (project.root / "sitecustomize.py").write_text("import time; time.sleep(60)")
     monkeypatch.setenv("PYTHONPATH", str(project.root))
-    monkeypatch.setattr(probe, "PATIENCE_S", 0.2)
+    monkeypatch.setattr(probe, "TIMEOUT_S", 0.2)
     assert probe.ask(["driver", "card"], 0) == {"driver": {"error": "no answer within 0.2 s"}}
 
 

@@ -55,7 +55,7 @@ def test_a_set_aside_is_given_back_on_an_exception(gpu):
 
 @pytest.mark.unsanitized
 def test_a_held_stream_that_is_synchronised_gives_up(gpu, monkeypatch):
-    monkeypatch.setattr(timers, "_PATIENCE_NS", 20_000_000)
+    monkeypatch.setattr(timers, "_HOLD_TIMEOUT_NS", 20_000_000)
     with pytest.raises(LabkitError, match="held stream timed out"), Hold(gpu)():
         gpu.sync()
 

@@ -80,7 +80,7 @@ def read(labkit):
 
 
 @both
-def test_it_runs_from_partings_to_headlines_to_each_lab_in_reading_order(store, read, format):
+def test_it_runs_from_mismatches_to_headlines_to_each_lab_in_reading_order(store, read, format):
     limit = Documented(75, "guarantee", "Guide 4.2, https://example.org/a_(b).")
     saving = make_claim(8.41234, unit="µs", low=8.3219, high=8.5481, method="a held stream")
     decision = Decision("cost", "a graph", "at batch one", "the saving", "higher")

@@ -245,7 +245,8 @@ class _Walk:
         if key := _first(value, _DEFINITIONS, dict):
             yield from self._object(value[key], f"{place}.{key}", group or "")
             return
-        if not isinstance(value[key := _first(value, _NAMES)], str):
+        key = _first(value, _NAMES)
+        if not isinstance(value[key], str):
             raise UsageError(f"{place}.{key}: the name is not a string.")
         if _leads_to_tools(value):
             self.unused += [inner for _, inner, _, _ in list(self._lists(value, place, ""))]

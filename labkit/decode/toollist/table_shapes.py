@@ -46,8 +46,12 @@ def trimmed(cell: str) -> str:
     """Strips the spaces and invisible marks that copying leaves at the ends."""
     if cell.isascii():
         return cell.strip()
-    start, end = (found.end() if (found := _PADDING.match(side)) else 0 for side in (cell, cell[::-1]))
-    return cell[start : len(cell) - end]
+    return cell[_padding(cell) : len(cell) - _padding(cell[::-1])]
+
+
+def _padding(text: str) -> int:
+    found = _PADDING.match(text)
+    return found.end() if found else 0
 
 
 def table_entries(text: str, warnings: list[str], *, spreadsheet: bool) -> Iterator[tuple[str, str]]:
@@ -58,13 +62,15 @@ def table_entries(text: str, warnings: list[str], *, spreadsheet: bool) -> Itera
     if declared := _SEP_LINE.match(text):
         delimiters, text, spreadsheet = declared[1], text[declared.end() :], True
     header = _find_header(text, delimiters, spreadsheet)
-    if header and header.above and (title := next((cell for r in header.above for cell in r if cell), "")):
+    title = next((cell for row in header.above for cell in row if cell), "") if header else ""
+    if header and title:
         warnings.append(f"Left out the rows above the header on line {header.line}, from {shown(title)}.")
     elif header and _filled(header.cells) == 1 and not spreadsheet:
         warnings.append(f"Read {shown(header.cells[header.column])} on line {header.line} as a header.")
     marked = []
     for line, cell in _column(text, header, warnings) if header else _lines(text, warnings):
-        if (name := _without_markup(cell)) != cell:
+        name = _without_markup(cell)
+        if name != cell:
             marked.append(f"{shown(cell)} (line {line})")
         if _CONTROL.search(name):
             raise UsageError(f"line {line}: the name {shown(name)} has a line break or a control character.")

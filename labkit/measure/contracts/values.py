@@ -73,6 +73,7 @@ class Values:
         if not (size := int(np.prod(shape))):
             return np.empty(shape, kind)
         self.count += size
-        self.float_bytes += [kind.itemsize] * (kind.kind == "f")
+        if kind.kind == "f":
+            self.float_bytes.append(kind.itemsize)
         self.exercised |= self.family in draws
         return draws.get(self.family, draws["ordinary"])(self.rng, size, info).astype(kind).reshape(shape)
