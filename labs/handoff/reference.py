@@ -16,18 +16,19 @@ Arm = Callable[[Gpu, DeviceArray, DeviceArray, int, int], Run]
 
 
 def run_chain(start: NDArray[np.uint32], length: int, joined: bool) -> NDArray[np.uint32]:
-    """Unless `joined`, each block goes on from its own word alone."""
+    """Computes a chain's last words. Unless `joined`, each block goes on from its own word alone."""
     words: Any = start
     block = np.arange(len(start), dtype=np.uint32)
     for index in range(length):
-        x = (words.sum(dtype=np.uint32) if joined or index == 0 else words) + block + np.uint32(index)
+        received = words.sum(dtype=np.uint32) if joined or index == 0 else words
+        x = received + block + np.uint32(index)
         x = (x ^ x >> 15) * np.uint32(0x2C1B3C6D)
         words = x ^ x >> 12
     return words
 
 
 def subject(name: str, arm: Arm, joined: bool, shapes: Iterable[tuple[int, int]]) -> Subject:
-    """A shape is a number of blocks and of stages."""
+    """Sets an arm against NumPy, for the contracts. A shape is a number of blocks and of stages."""
 
     def inputs(values: Values, shape: tuple[int, int]) -> dict[str, Any]:
         return {"start": values(shape[0], np.uint32), "length": shape[1]}
@@ -36,7 +37,8 @@ def subject(name: str, arm: Arm, joined: bool, shapes: Iterable[tuple[int, int]]
         return {"words": run_chain(start, length, joined)}
 
     def run(gpu: Gpu, start: DeviceArray, length: int) -> dict[str, DeviceArray]:
-        arm(gpu, start, out := gpu.empty(len(start), np.uint32), length, 0)()
+        out = gpu.empty(len(start), np.uint32)
+        arm(gpu, start, out, length, 0)()
         return {"words": out}
 
     return Subject(name, inputs, reference, run, list(shapes), INTEGER_WAIVERS)
@@ -51,8 +53,9 @@ def _workload(
 
 
 def checked_timer(gpu: Gpu, arm: Arm, joined: bool, size: int, length: int, spin: int, seed: int) -> Timer:
-    """Time a stage on a held stream, with the words compared after every sample."""
-    (start, expected), out = _workload(size, length, joined, seed), gpu.empty(size, np.uint32)
+    """Times a stage on a held stream, with the words compared after every sample."""
+    start, expected = _workload(size, length, joined, seed)
+    out = gpu.empty(size, np.uint32)
 
     def check() -> None:
         expect_equal(out.get(), expected, "The chain")

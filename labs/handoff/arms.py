@@ -1,0 +1,12 @@
+"""The names of the arms, as the tables and figures give them."""
+
+EDGE = "graph edge"
+STREAM = "stream order"
+PROGRAMMATIC_LAUNCH = "programmatic launch"
+PROGRAMMATIC = "programmatic edge"
+GRID = "grid barrier"
+ATOMIC = "atomic barrier"
+TAGGED = "tagged words in L2"
+BARRIER = "cluster barrier"
+INBOX = "cluster inbox"
+FLOOR = "no hand-off (the stage alone)"
