@@ -7,7 +7,7 @@ from pathlib import Path
 from labkit.decode.model import cost
 from labkit.decode.model.config import Config
 from labkit.decode.model.seeded import SHAPES
-from labkit.decode.model.spec import MAX_LLAMA_HEAD
+from labkit.decode.model.spec import MAX_HEAD_DIM
 from labkit.errors import LabkitError, UsageError
 from labkit.notebook.places import results_to_read
 from labkit.records.lookup import figures_of, recorded
@@ -79,7 +79,7 @@ def on_recorded_card(name: str, config: Config, context: int, results: Path, car
         ) from None
     floor = floor_alone(name, config, context, constants.read_bandwidth)
     floor = replace(floor, card=record.card["gpu"], warnings=_warnings(config, floor, record))
-    if config.head_size > MAX_LLAMA_HEAD:
+    if config.head_dim > MAX_HEAD_DIM:
         return floor
     predicted = constants.predicted_us(config, context)
     for lab in ("l2_window", "trie_mask") if record.path else ():
@@ -141,7 +141,7 @@ def _warnings(config: Config, floor: Budget, record: Record) -> tuple[str, ...]:
     warnings = []
     if needed > has:
         warnings.append(f"The model and its cache need {needed:,.1f} GiB, and this card has {has:,.1f} GiB.")
-    if config.head_size > MAX_LLAMA_HEAD:
+    if config.head_dim > MAX_HEAD_DIM:
         warnings.append("The chain engine cannot take heads this large, so there is only a floor.")
     if stale(record):
         warnings.append("The card's record is stale: the code has changed since it was measured.")

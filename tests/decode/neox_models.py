@@ -28,7 +28,7 @@ def tiny(seed=0, **config_overrides):
     """Overrides are fields of Config. Unless given, `rotary` is about a quarter of a head."""
     config = replace(TINY, **config_overrides)
     if "rotary" not in config_overrides:
-        config = replace(config, rotary=config.head_size // 8 * 2)
+        config = replace(config, rotary=config.head_dim // 8 * 2)
     random, weights = np.random.default_rng(seed), {}
     for name, shape in tensor_shapes(config).items():
         values = random.standard_normal(shape, np.float32)
@@ -54,8 +54,8 @@ def stored_tensors(checkpoint):
 def save(checkpoint, folder):
     """As Pythia is published, but with no tokenizer. Returns the folder."""
     config, folder = checkpoint.config, Path(folder)
-    share = config.rotary / config.head_size
-    if int(config.head_size * share) < config.rotary:  # readers round down
+    share = config.rotary / config.head_dim
+    if int(config.head_dim * share) < config.rotary:  # readers round down
         share = math.nextafter(share, 1)
     spec = {
         "model_type": "gpt_neox",

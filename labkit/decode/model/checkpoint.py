@@ -8,12 +8,11 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from labkit.decode.model.config import Config, tensor_shapes
-from labkit.decode.model.files import WeightsUnavailable, model_folder, weight_files
+from labkit.decode.model.config import Config
+from labkit.decode.model.families import NEOX
+from labkit.decode.model.files import model_folder, weight_files
 from labkit.decode.model.spec import read_spec, with_generation_ends
 from labkit.decode.model.tensors import StoredTensors
-
-__all__ = ["DEFAULT_MODEL", "Checkpoint", "Config", "WeightsUnavailable", "load_checkpoint", "tensor_shapes"]
 
 DEFAULT_MODEL = "EleutherAI/pythia-14m"
 
@@ -36,4 +35,4 @@ def load_checkpoint(source: str | os.PathLike[str] = DEFAULT_MODEL) -> Checkpoin
     spec = read_spec(folder / "config.json", name)
     weights = StoredTensors(weight_files(folder), spec, name)
     config = with_generation_ends(weights.config, folder / "generation_config.json")
-    return Checkpoint(name, config, dict(weights) if config.neox else weights, folder)
+    return Checkpoint(name, config, dict(weights) if config.model_type == NEOX else weights, folder)

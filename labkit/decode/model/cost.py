@@ -3,29 +3,40 @@
 from dataclasses import dataclass
 
 from labkit.decode.model.config import Config
+from labkit.decode.weights import BITS_16
 
 # Attention's own time grows between these contexts. Past the second, more blocks share the keys.
 _SHORT, _SPLIT = 128, 512
 
 
 def head_bytes(config: Config) -> int:
-    return 2 * config.vocabulary * config.hidden
+    return BITS_16.nbytes(config.vocabulary * config.hidden)
+
+
+def stored_bytes(config: Config) -> int:
+    """Counts the bytes of all the weights."""
+    return BITS_16.nbytes(config.parameters)
 
 
 def weight_bytes(config: Config) -> int:
-    """Those that a pass reads. Of an embedding that is not also the head, it reads one row."""
-    return 2 * config.parameters - (0 if config.tied else head_bytes(config))
+    """Counts the bytes of weights that a pass reads. Of an embedding that is not the head, it reads a row."""
+    return stored_bytes(config) - (0 if config.tied else head_bytes(config))
+
+
+def cache_bytes(config: Config, context: int) -> int:
+    """Counts the bytes of the keys and values of `context` tokens."""
+    numbers = 2 * config.layers * config.kv_heads * config.head_dim * context
+    return 2 * config.family.terms * numbers
 
 
 def bytes_per_token(config: Config, context: int) -> int:
-    """The weights, and the keys and values of `context` tokens. GPT-NeoX's have 32 bits."""
-    pair = 8 if config.neox else 4
-    return weight_bytes(config) + pair * config.layers * config.kv_heads * config.head_size * context
+    """Counts what a pass reads after `context` tokens."""
+    return weight_bytes(config) + cache_bytes(config, context)
 
 
 def resident_bytes(config: Config, context: int) -> int:
-    """What the card must hold."""
-    return bytes_per_token(config, context) - weight_bytes(config) + 2 * config.parameters
+    """Counts what the card must hold."""
+    return stored_bytes(config) + cache_bytes(config, context)
 
 
 def kernels_a_pass(config: Config) -> int:

@@ -38,10 +38,10 @@ def residuals(
 def _attention(model: Checkpoint, x: Floats, name: str) -> Floats:
     config = model.config
     q, k, v = (
-        _linear(model, x, f"{name}.{which}_proj").reshape(len(x), -1, config.head_size).transpose(1, 0, 2)
+        _linear(model, x, f"{name}.{which}_proj").reshape(len(x), -1, config.head_dim).transpose(1, 0, 2)
         for which in "qkv"
     )
-    if config.head_norm:
+    if config.family.head_norm:
         q, k = _norm(model, q, f"{name}.q_norm"), _norm(model, k, f"{name}.k_norm")
     turns = angles(config, len(x)).astype(x.dtype)
     mixed = attend(rotate(q, turns), rotate(k, turns).repeat(config.group, 0), v.repeat(config.group, 0))

@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from labkit.decode.model.checkpoint import Checkpoint, Config
+from labkit.decode.model.checkpoint import Checkpoint
 from labkit.decode.model.reference import Floats, attend, checked, rotate
 from labkit.decode.model.rotary import angles
 
@@ -38,17 +38,12 @@ def logits(
     x = weights["embed_in.weight"][ids]
     for layer in (f"layers.{n}" for n in range(config.layers)):
         qkv = linear(norm(x, f"{layer}.input_layernorm"), f"{layer}.attention.query_key_value")
-        q, k, v = qkv.reshape(len(ids), config.heads, 3, config.head_size).transpose(2, 1, 0, 3)
+        q, k, v = qkv.reshape(len(ids), config.heads, 3, config.head_dim).transpose(2, 1, 0, 3)
         mixed = attend(rotate(q, turns), rotate(k, turns), v).transpose(1, 0, 2).reshape(x.shape)
         # The residual is parallel: despite its name, this norm reads the layer's input too.
         inner = _gelu(linear(norm(x, f"{layer}.post_attention_layernorm"), f"{layer}.mlp.dense_h_to_4h"))
         x = linear(inner, f"{layer}.mlp.dense_4h_to_h") + linear(mixed, f"{layer}.attention.dense") + x
     return norm(x[first:], "final_layer_norm") @ weights["embed_out.weight"].T
-
-
-def rotary_angles(config: Config) -> NDArray[np.float32]:
-    """[positions, rotary // 2]."""
-    return angles(config, config.positions)
 
 
 def _gelu(x: Floats) -> Floats:

@@ -6,11 +6,12 @@ from typing import Any
 
 from labkit.decode.inputs.quoting import shown
 from labkit.decode.inputs.text_file import read_object
-from labkit.decode.model.config import NEOX, Config, RopeScaling
+from labkit.decode.model.config import Config, RopeScaling
+from labkit.decode.model.families import NEOX
 from labkit.errors import UsageError
 
 MAX_PARAMETERS = 8_500_000_000  # what is sold as 8B has up to 8.2 billion
-MAX_LLAMA_HEAD = 128
+MAX_HEAD_DIM = 128
 _MAX_SIZE = 2**24  # float32 cannot tell positions apart beyond this
 _MAX_LAYERS = 1024
 _TRAINED_POSITIONS = "original_max_position_embeddings"
@@ -148,8 +149,8 @@ def _llama(spec: dict[str, Any]) -> Config:
         raise UsageError(f"partial_rotary_factor is {shown(share)}. Heads must be rotated whole.")
     stated = spec.get("head_dim") is not None
     head = _size(spec, "head_dim") if stated else _quotient(spec, "hidden_size", "num_attention_heads")
-    if head % 2 or head > MAX_LLAMA_HEAD:
-        raise UsageError(f"head_dim is {head}. It must be even, and {MAX_LLAMA_HEAD} at most.")
+    if head % 2 or head > MAX_HEAD_DIM:
+        raise UsageError(f"head_dim is {head}. It must be even, and {MAX_HEAD_DIM} at most.")
     grouped = spec["num_key_value_heads"] is not None
     return Config(
         **sizes,
@@ -167,8 +168,8 @@ def _biased(spec: dict[str, Any]) -> tuple[str, ...]:
     if spec["model_type"] == "qwen2":
         return "q_proj", "k_proj", "v_proj"
     in_mlp = spec["model_type"] == "llama" and _flag(spec, "mlp_bias")
-    names = ["q", "k", "v", "o"] * _flag(spec, "attention_bias") + ["gate", "up", "down"] * in_mlp
-    return tuple(f"{name}_proj" for name in names)
+    attention = ("q_proj", "k_proj", "v_proj", "o_proj") if _flag(spec, "attention_bias") else ()
+    return (*attention, "gate_proj", "up_proj", "down_proj") if in_mlp else attention
 
 
 def _rope(spec: dict[str, Any], *scalings: str) -> dict[str, Any]:

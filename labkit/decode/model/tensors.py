@@ -30,7 +30,7 @@ class StoredTensors(Mapping[str, NDArray[Any]]):
         embedding, head = embeddings(replace(config, tied=False))
         for file in map(_open, paths):
             for key in file.keys():  # noqa: SIM118 (not a dict)
-                name = key.removeprefix("gpt_neox." if config.neox else "model.")
+                name = key.removeprefix(config.family.modules.prefix)
                 name = head if name == "lm_head.weight" else name
                 if name in self._stored:
                     raise UsageError(f"{model}: the tensor {shown(name)} is stored twice.")
@@ -48,7 +48,7 @@ class StoredTensors(Mapping[str, NDArray[Any]]):
         types = {name: self._stored_type(name) for name in self if not name.endswith(self._zeros)}
         self._refuse_unused({*types, head})
         matrices = {kind for name, kind in types.items() if len(self._shapes[name]) == 2}
-        self._dtype = np.dtype(np.float16 if config.neox or matrices == {"F16"} else bfloat16)
+        self._dtype = np.dtype(np.float16 if config.family.float16_only or matrices == {"F16"} else bfloat16)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._shapes)

@@ -32,6 +32,9 @@ class Sampling:
         return cls(float(temperature), kept, float(top_p), checked_seed(seed))
 
 
+GREEDY = Sampling()
+
+
 def _number(value: object) -> float:
     try:
         return float(value) if isinstance(value, SupportsFloat) else nan

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from labkit.decode.model.checkpoint import Checkpoint, Config
+from labkit.decode.model.checkpoint import Checkpoint
+from labkit.decode.model.config import Config
 from labkit.decode.verify.torch_calls import as_tensor, quiet, token_ids
 
 
@@ -22,7 +23,7 @@ def config_json(config: Config) -> dict[str, Any]:
         "hidden_size": config.hidden,
         "num_attention_heads": config.heads,
         "num_key_value_heads": config.kv_heads,
-        "head_dim": config.head_size,
+        "head_dim": config.head_dim,
         "num_hidden_layers": config.layers,
         "intermediate_size": config.intermediate,
         "vocab_size": config.vocabulary,

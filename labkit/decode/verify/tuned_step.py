@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from labkit.decode.model.checkpoint import Checkpoint, Config
+from labkit.decode.model.checkpoint import Checkpoint
+from labkit.decode.model.config import Config
 from labkit.decode.model.config import embeddings
 from labkit.decode.model.rotary import angles
 from labkit.decode.verify.torch_calls import as_tensor, quiet
@@ -39,7 +40,7 @@ class TunedStep:
         weights = {name: as_tensor(values, device) for name, values in checkpoint.weights.items()}
         (table, head), gain = (weights[name] for name in embeddings(config)), weights["norm.weight"]
         layers = [_layer_weights(weights, f"layers.{n}.") for n in range(config.layers)]
-        shape = config.kv_heads, slots, config.head_size
+        shape = config.kv_heads, slots, config.head_dim
         caches = [(table.new_zeros(shape), table.new_zeros(shape)) for _ in layers]
         turns = torch.from_numpy(angles(config, slots)).to(device)
         cos, sin = turns.cos(), turns.sin()
@@ -134,15 +135,15 @@ def _layer(
         return torch.cat([a * cos - b * sin, b * cos + a * sin], -1).to(heads.dtype)
 
     normed = _norm(config, x, w["input_layernorm.weight"])
-    qkv = linear(normed, "qkv").view(-1, config.head_size)
+    qkv = linear(normed, "qkv").view(-1, config.head_dim)
     q, k, v = qkv.split([config.heads, config.kv_heads, config.kv_heads])
-    if config.head_norm:
+    if config.family.head_norm:
         q, k = _norm(config, q, w["q_norm.weight"]), _norm(config, k, w["k_norm.weight"])
     keys[:, position], values[:, position] = rotated(k)[:, None], v[:, None]
     # As products and sums, which the compiler fuses and tunes. A library's kernel is slower for one query.
     scores = (rotated(q).view(config.kv_heads, config.group, 1, -1).float() * keys[:, None]).sum(-1)
     future = torch.arange(keys.shape[1], device=x.device) > position
-    shares = (scores * config.head_size**-0.5).masked_fill(future, -np.inf).softmax(-1)
+    shares = (scores * config.head_dim**-0.5).masked_fill(future, -np.inf).softmax(-1)
     x = x + linear((shares[..., None] * values[:, None]).sum(-2).to(x.dtype).view(1, -1), "o_proj")
     y = _norm(config, x, w["post_attention_layernorm.weight"])
     activated = torch.nn.functional.silu(linear(y, "gate_proj")) * linear(y, "up_proj")

@@ -1,14 +1,12 @@
 // The 16-bit numbers that the tensor cores take, and the vectors of a pass.
 #pragma once
+#include "width.cuh"
 
 #ifndef BFLOAT16
 #define BFLOAT16 1  // or else float16
 #endif
 #ifndef TERMS
 #define TERMS 1  // 2: an activation is a rounded number and its remainder, which doubles its bits
-#endif
-#ifndef WIDTH
-#define WIDTH 16  // the most tokens in a pass
 #endif
 
 using Short = unsigned short;

@@ -2,30 +2,26 @@
 // share out the columns. The weights depend on no earlier kernel, so their copies can start before the wait.
 // A token's sums are made in the same order however many tokens ride along, so it gets the same bits.
 #pragma once
-#include "operands.cuh"
+#include "formats.cuh"
 #include "ring.cuh"
 
 constexpr unsigned THREADS = 256, WARPS = THREADS / 32;
 extern __shared__ __align__(128) uint4 dynamic_shared[];
 
-// Where a weight lies in a packed matrix: by block, panel and tile, so that each warp reads one unbroken stretch.
-// The columns of a panel are shuffled as `Vectors` loads them, which a sum does not mind.
-__device__ inline size_t packed_at(unsigned row, unsigned column, unsigned columns, unsigned tiles) {
-    const size_t piece = (size_t(row / 16 / tiles) * (columns / 32) + column / 32) * tiles + row / 16 % tiles;
-    const unsigned lane = row % 8 * 4 + column % 32 / 8, word = column % 4 / 2 * 2 + row % 16 / 8;
-    return piece * 512 + column % 8 / 4 * 256 + lane * 8 + word * 2 + column % 2;
-}
-
-template <unsigned COLUMNS, unsigned TILES>
+template <class Format, unsigned COLUMNS, unsigned TILES>
 class Product {
+public:
+    using Fragment = typename Format::Fragment;
+
+private:
     static constexpr unsigned PANELS = COLUMNS / 32, EACH = (PANELS + WARPS - 1) / WARPS;
-    static constexpr unsigned NEEDED = (EACH * TILES + SLOT_PIECES - 1) / SLOT_PIECES;
+    static constexpr unsigned NEEDED = (EACH * TILES + SLOT_FRAGMENTS - 1) / SLOT_FRAGMENTS;
     static constexpr unsigned SLOTS = NEEDED < 3 ? NEEDED : 3;  // two blocks must fit an SM: one runs, and one loads
     static constexpr unsigned SPREAD = TILES > 4 ? 8 : TILES > 2 ? 4 : TILES;  // a power of two
 
     struct WarpMemory {
         union {
-            Piece ring[SLOTS * SLOT_PIECES];
+            Fragment ring[SLOTS * SLOT_FRAGMENTS];
             float2 sums[WIDTH][TILES][8];  // once the ring has run dry
         };
     };
@@ -57,8 +53,7 @@ class Product {
 #pragma unroll
             for (unsigned i = 0; i < BATCH * TILES; ++i) {
                 if (start + i / TILES >= panels) break;
-                const Piece& piece = ring.take(start * TILES + i);
-                const uint4 left = piece.half[0][lane], right = piece.half[1][lane];
+                const auto [left, right] = ring.take(start * TILES + i).unpack(lane);
 #pragma unroll
                 for (unsigned j = 0; j < EIGHTS * TERMS; ++j) {
                     const uint4 b = v[i / TILES][j / TERMS][j % TERMS];
@@ -87,9 +82,9 @@ public:
     __device__ static unsigned token(unsigned round) { return round * TOKENS_A_ROUND + threadIdx.x / 8 / SPREAD; }
     __device__ static bool has_row(unsigned rows) { return tile() < TILES && row() < rows; }
 
-    Ring<SLOTS> ring;
+    Ring<Fragment, SLOTS> ring;
 
-    __device__ explicit Product(const Piece* weights, bool read_once = true)
+    __device__ explicit Product(const Fragment* weights, bool read_once = true)
         : ring(memory().of[me].ring, memory().arrived[me], weights + (size_t(blockIdx.x) * PANELS + first) * TILES, panels * TILES, read_once) {}
 
     // Call ring.fill() before this, and __syncthreads() between this and `result`.

@@ -62,7 +62,7 @@ def read_packed(packed, layout, tokens):
             y = normal(x, norm) @ into.T + in_bias[: len(into)]
             if number < c.heads:
                 q, k, v = np.split(y, 3, axis=1)
-                weights = np.tril(np.exp(turned(q) @ turned(k).T / math.sqrt(c.head_size)))
+                weights = np.tril(np.exp(turned(q) @ turned(k).T / math.sqrt(c.head_dim)))
                 y = weights @ v / weights.sum(1)[:, None]
             else:
                 y = y * (1 + np.vectorize(math.erf)(y / math.sqrt(2))) / 2

@@ -1,1 +1,0 @@
-"""The chain engine: five kernels a layer, for models of real sizes."""

@@ -1,1 +1,0 @@
-"""A whole request on the card."""

@@ -1,0 +1,19 @@
+"""The formats of a matrix on the card. Each has a struct of its name in labkit/gpu/kernels/formats.cuh."""
+
+from dataclasses import dataclass
+
+#: A fragment is 16 rows by 32 columns: what a warp takes from its ring at a time.
+FRAGMENT_WEIGHTS = 16 * 32
+
+
+@dataclass(frozen=True)
+class Format:
+    struct: str
+    fragment_bytes: int  # with any scales
+
+    def nbytes(self, weights: int) -> int:
+        return weights * self.fragment_bytes // FRAGMENT_WEIGHTS
+
+
+#: float16 or bfloat16, whichever the activations are.
+BITS_16 = Format("Bits16", 1024)
