@@ -5,7 +5,7 @@ import shutil
 import numpy as np
 import pytest
 
-from hash_probe.dictionary import MISSING, key_of
+from hash_probe.reference import MISSING, key_of
 from labkit.errors import WrongResult
 from labkit.gpu import Source
 
