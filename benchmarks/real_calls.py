@@ -9,7 +9,7 @@ import torch
 from transformers import AutoModelForCausalLM
 
 from labkit.decode import Grammar, load_grammar
-from labkit.decode.grammar.passes import passes
+from labkit.decode.engine import passes
 from labkit.decode.verify.padding import SMOLLM2
 from labkit.decode.verify.suites import Case, read_suite
 

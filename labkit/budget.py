@@ -6,7 +6,7 @@ from pathlib import Path
 
 from labkit.decode.model import cost
 from labkit.decode.model.config import Config
-from labkit.decode.model.seeded import SHAPES
+from labkit.decode.model.shapes import SHAPES
 from labkit.decode.model.spec import MAX_HEAD_DIM
 from labkit.errors import LabkitError, UsageError
 from labkit.notebook.places import results_to_read

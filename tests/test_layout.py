@@ -11,6 +11,10 @@ from tests.conftest import CHECKOUT
 PACKAGE = CHECKOUT / "labkit"
 #: Each part may import those before it, and no others.
 ORDER = "errors notebook records plots gate report gpu measure decode budget lab runner cli".split()  # noqa: SIM905
+DECODE_ORDER = [
+    *("inputs", "weights", "model", "schema", "toollist", "grammar", "sampler"),
+    *("request", "engine", "tiny", "selection", "decoder", "verify"),
+]
 WITHOUT_CUDA = ("notebook", "records", "gate", "report")
 #: What runs on the card is hashed, so it must not lean on code that is not.
 HASHED = {"errors", "gpu", "measure", "decode"}
@@ -43,6 +47,20 @@ def test_every_part_has_its_place():
 def test_a_part_imports_only_those_before_it(part):
     allowed = set(ORDER[: ORDER.index(part)])
     assert parts_used_by(part) <= (allowed & HASHED if part in HASHED else allowed)
+
+
+@pytest.mark.parametrize("part", DECODE_ORDER)
+def test_a_part_of_decode_imports_only_those_before_it(part):
+    files = [*PACKAGE.glob(f"decode/{part}.py"), *PACKAGE.glob(f"decode/{part}/**/*.py")]
+    used = {name.split(".")[2] for name in imports(*files) if name.startswith("labkit.decode.")}
+    assert files
+    assert used <= set(DECODE_ORDER[: DECODE_ORDER.index(part) + 1])
+
+
+def test_every_part_of_decode_has_its_place():
+    files = (PACKAGE / "decode").rglob("[!_]*.py")
+    parts = {path.relative_to(PACKAGE / "decode").parts[0].removesuffix(".py") for path in files}
+    assert parts == set(DECODE_ORDER)
 
 
 def test_what_reads_records_loads_no_cuda():

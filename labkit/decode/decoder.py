@@ -63,7 +63,9 @@ class Decoder:
             if (l2_window, kernels, context, priority, loop) != (False, None, None, 0, "tail"):
                 raise UsageError("An Engine of your own has its settings already: pass it alone.")
             context, priority = engine.mailbox.context, engine.mailbox.priority
-        self.context = usual_context(self.config) if context is None else _checked_context(context, self.config)
+        self.context = (
+            usual_context(self.config) if context is None else _checked_context(context, self.config)
+        )
         self._builder = Builder(gpu, checkpoint, self.context, priority, loop)
         if not isinstance(engine, Engine):
             engine = self._builder.build(engine, l2_window, None if kernels is None else Path(kernels))

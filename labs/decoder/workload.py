@@ -3,7 +3,7 @@
 import shutil
 import tempfile
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -13,9 +13,10 @@ import numpy as np
 import pandas as pd
 
 from labkit.decode import Checkpoint, Decoder, Trie, load_checkpoint, load_tools
-from labkit.decode.decoder.engines import KERNELS
 from labkit.decode.grammar.tokenizer import Tokenizer
 from labkit.decode.model import neox
+from labkit.decode.request import Engine
+from labkit.decode.tiny import KERNELS, Memory
 from labkit.decode.verify.coherence import check_coherence
 from labkit.decode.verify.prompts import real_prompts
 from labkit.errors import UsageError, WrongResult
@@ -81,6 +82,14 @@ class Workload:
 
     def _trie_of(self, names: Sequence[Sequence[int]]) -> Trie:
         return Trie.build(names, self.checkpoint.config.end_tokens, self.checkpoint.config.vocabulary)
+
+    def memory(self, gpu: Gpu) -> Memory:
+        return Memory(gpu, self.checkpoint, self.checkpoint.config.positions)
+
+    def decoder(self, gpu: Gpu, engine: str | Callable[[Memory], Engine]) -> Decoder:
+        """Makes a decoder from an engine's name, or from a loop around the tiny engines' kernels."""
+        built = engine if isinstance(engine, str) else engine(self.memory(gpu))
+        return Decoder(gpu, self.checkpoint, engine=built)
 
     def reference(self, tokens: Sequence[int], first: int) -> Any:
         return neox.logits(self.checkpoint, tokens, first)

@@ -11,10 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from labkit.decode import Checkpoint, Decoder, load_checkpoint
-from labkit.decode.decoder.choice import OnChain
-from labkit.decode.model import cost, llama, neox
-from labkit.decode.model.config import Config
-from labkit.decode.model.seeded import seeded
+from labkit.decode.engine import Chain, chain_engine
+from labkit.decode.model import NEOX, Config, cost, llama, neox, seeded
+from labkit.decode.request import Engine
 from labkit.decode.sampler.reference import gumbel
 from labkit.errors import WrongResult
 from labkit.gpu import Gpu
@@ -25,7 +24,7 @@ STEPS = 32  # that a step's time is taken from
 
 
 def reference(checkpoint: Checkpoint, tokens: Sequence[int], first: int = 0) -> NDArray[Any]:
-    return (neox if checkpoint.config.neox else llama).logits(checkpoint, tokens, first)
+    return (neox if checkpoint.config.model_type == NEOX else llama).logits(checkpoint, tokens, first)
 
 
 def errors(found: NDArray[Any], expected: NDArray[Any]) -> dict[str, float]:
@@ -56,9 +55,15 @@ class Model:
         weights = cost.weight_bytes(config)
         return sizes | {"weight_bytes": weights, "cache_bytes": cost.bytes_per_token(config, 1) - weights}
 
-    def decoder(self, gpu: Gpu, engine: Any = "chain", context: int = PROMPT + NEW, **how: Any) -> Decoder:
-        engine = OnChain(engine) if callable(engine) else engine
-        return Decoder(gpu, self.checkpoint, engine=engine, context=context, **how)
+    def decoder(
+        self,
+        gpu: Gpu,
+        loop: Callable[[Chain], Engine] = chain_engine,
+        context: int = PROMPT + NEW,
+        **how: Any,
+    ) -> Decoder:
+        """Makes a decoder whose chain runs in `loop`. `how` is for the `Chain`."""
+        return Decoder(gpu, self.checkpoint, engine=loop(Chain(gpu, self.checkpoint, context, **how)))
 
     def prompt(self, length: int = PROMPT) -> NDArray[Any]:
         return np.random.default_rng(self.seed).integers(self.checkpoint.config.vocabulary, size=length)

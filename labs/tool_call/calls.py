@@ -12,9 +12,9 @@ import numpy as np
 import pandas as pd
 
 from labkit.decode import Checkpoint, Grammar, load_grammar
-from labkit.decode.grammar.passes import Pass, passes
+from labkit.decode.engine import Pass, passes
 from labkit.decode.grammar.vocabulary import read_vocabulary
-from labkit.decode.model.seeded import SHAPES, seeded
+from labkit.decode.model.shapes import SHAPES, seeded
 from labkit.decode.verify.padding import padded_tokenizer
 from labkit.decode.verify.peer_grammars import Llguidance
 from labkit.decode.verify.suites import Case, read_suite

@@ -9,7 +9,7 @@ import numpy as np
 
 from common.torch_memory import release_torch
 from labkit.decode import Sampler
-from labkit.decode.chain.plan import WIDTH
+from labkit.decode.engine import WIDTH
 from labkit.decode.verify.peer_grammars import XGrammar
 from labkit.decode.verify.tuned_step import TunedStep
 from labkit.gpu import DeviceArray, Gpu, cu
@@ -30,11 +30,11 @@ class WithLlguidance:
         self._pass, self._token = gpu.mapped(32, np.uint32), gpu.mapped(1, np.int32)
         self._filled, self._mask = gpu.mapped(_WORDS, np.uint32), gpu.empty(_WORDS, np.uint32)
         self._side, self._copied = gpu.new_stream(), gpu.event()
-        take = rig.kernels["take_pass"].bind(1, 32, self._pass, chain.next_pass, chain.posted)
-        self._forward = rig.replayed([take, *chain.forward(), rig.follow])
+        take = rig.kernels["take_pass"].bind(1, 32, self._pass, chain.next_pass.table)
+        self._forward = rig.replayed([take, *chain.forward.launches(), rig.follow])
         sampler = Sampler(gpu, vocabulary=SHAPE.vocabulary)
         out = DeviceArray(self._token.pointer, (1,), np.dtype(np.int32), gpu.stream)
-        self._choose = [sampler.bind(chain.logits[row], self._mask, out=out) for row in range(WIDTH)]
+        self._choose = [sampler.bind(chain.forward.logits[row], self._mask, out=out) for row in range(WIDTH)]
         for launch in (take, self._choose[0]):
             set_attribute(launch.kernel.function, "PREFERRED_SHARED_MEMORY_CARVEOUT", 100)
 

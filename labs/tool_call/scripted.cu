@@ -1,20 +1,22 @@
 // What the tool_call lab adds to the decoder's own kernels.
-#include "labkit/decode/chain/kernels/pass.cuh"
+#include "labkit/decode/engine/kernels/pass.cuh"
 #include "labkit/gpu/kernels/edge.cuh"
 
 // Between the head and the choice: gives the script's token the largest logit of each row. It still has to be allowed.
-extern "C" __global__ void follow_script(const Pass* next, const Posted* posted, const unsigned* script, unsigned length, float* logits, unsigned stride) {
+extern "C" __global__ void follow_script(const PassTable* next, const Posted* posted, const unsigned* script, unsigned length, float* logits, unsigned stride) {
     let_next_start();
-    const Pass pass = next->read();
-    const unsigned row = threadIdx.x, step = pass.position + row + 1 - posted->request.prompt_length;
-    const unsigned token = row < pass.count && step < length ? script[step] : NO_TOKEN;
+    const unsigned row = threadIdx.x;
+    const unsigned step = next->row(row).position + 1 - posted->request.prompt_length;
+    const unsigned token = row < next->read().count && step < length ? script[step] : NO_TOKEN;
     wait_for_previous();
     if (token != NO_TOKEN) logits[row * stride + token] = 1e4f;
 }
 
 // For a host that lays out each pass itself: four words of `Pass`, and then its tokens.
-extern "C" __global__ void take_pass(const unsigned* from_host, Pass* next, Posted* posted) {
-    const unsigned word = from_host[threadIdx.x], position = __shfl_sync(~0u, word, 0), count = __shfl_sync(~0u, word, 1);
-    if (threadIdx.x < 4) reinterpret_cast<unsigned*>(next)[threadIdx.x] = word;
-    else if (threadIdx.x - 4 < count) posted->text()[position + threadIdx.x - 4] = word;
+extern "C" __global__ void take_pass(const unsigned* from_host, PassTable* next) {
+    const unsigned word = from_host[threadIdx.x];
+    const unsigned cached = __shfl_sync(~0u, word, 0);
+    const unsigned row = threadIdx.x - 4;
+    if (threadIdx.x < 4) reinterpret_cast<unsigned*>(&next->pass)[threadIdx.x] = word;
+    else if (row < WIDTH) next->rows[row] = Row::in_line(word, cached, row);
 }

@@ -10,15 +10,13 @@ from typing import Any
 import numpy as np
 
 from labkit.decode import Decoder
-from labkit.decode.chain.chain import Chain
-from labkit.decode.chain.plan import WIDTH
-from labkit.decode.grammar.passes import Pass
-from labkit.decode.mailbox import STATUS_SHIFT, Request, Run
+from labkit.decode.engine import WIDTH, Chain, Pass
+from labkit.decode.request import Engine, Request, Run, capture_pass
 from labkit.decode.sampler.reference import unpack
-from labkit.decode.sampler.settings import Sampling
 from labkit.errors import UsageError
 from labkit.gpu import DeviceArray, Gpu, Launch, Source
-from labkit.gpu.graphs import launch_with, set_attribute
+from labkit.gpu.defines import with_defines
+from labkit.gpu.graphs import set_attribute
 from labkit.measure import Timer, expect_equal, held_timer
 from tool_call.calls import CONTEXT, MOST_TOKENS, Call, Suite
 from tool_call.own_calls import FLAG, FREE_TEXT, TEXT
@@ -33,17 +31,15 @@ class Scripted:
     def __init__(
         self, gpu: Gpu, suite: Suite, source: Source, engine: Callable[[Chain, Launch], Run]
     ) -> None:
-        self.gpu, self.kernels, self._script = gpu, gpu.load(source), gpu.zeros(_CAP, np.uint32)
-
-        def build(chain: Chain) -> Run:
-            reading = chain.next_pass, chain.posted, self._script, _CAP, chain.logits, chain.logits.shape[1]
-            self.chain, self.follow = chain, self.kernels["follow_script"].bind(1, WIDTH, *reading)
-            set_attribute(
-                self.follow.kernel.function, "PREFERRED_SHARED_MEMORY_CARVEOUT", 100
-            )  # as the chain's
-            return engine(chain, self.follow)
-
-        self._decoder = Decoder(gpu, suite.model, engine=build, context=CONTEXT)
+        self.gpu = gpu
+        self.kernels = gpu.load(with_defines(source, {"WIDTH": WIDTH}))
+        self.chain = chain = Chain(gpu, suite.model, CONTEXT)
+        self._script = gpu.zeros(_CAP, np.uint32)
+        logits = chain.forward.logits
+        inputs = chain.next_pass.table, chain.posted, self._script, _CAP
+        self.follow = self.kernels["follow_script"].bind(1, WIDTH, *inputs, logits, logits.shape[1])
+        set_attribute(self.follow.kernel.function, "PREFERRED_SHARED_MEMORY_CARVEOUT", 100)  # as the chain's
+        self._decoder = Decoder(gpu, suite.model, engine=Engine(chain, engine(chain, self.follow)))
 
     def load(self, call: Call) -> None:
         """Leaves its script and its grammar on the card, and its prompt in the cache."""
@@ -59,12 +55,10 @@ class Scripted:
         reply = self._decoder.generate(self._prompt, cap, grammar=call.grammar, skip=skip, draft=draft)  # type: ignore[arg-type]
         elapsed = time.perf_counter_ns() - start
         expect_equal(reply.tokens, expected, f"The call {call.case.id}")
-        return {"us": elapsed / 1000, "passes": int(self.chain.told.host[1])}
+        return {"us": elapsed / 1000, "passes": self.chain.constrained.passes}
 
     def replayed(self, launches: list[Launch]) -> Run:
-        gpu, hopper = self.gpu, int(self.gpu.device.arch) >= 90
-        graph = gpu.capture(lambda: list(map(partial(launch_with, programmatic=hopper), launches)))
-        return self.chain.launcher(graph)
+        return self.chain.launcher(capture_pass(self.gpu, launches))
 
 
 _PROSE = FREE_TEXT.call["arguments"]["text"]
@@ -104,8 +98,8 @@ def passes_before_four(call: Call, width: int) -> int:
 def _begin_guided(chain: Chain, call: Call, words: DeviceArray, cap: int, *, draft: bool) -> None:
     """For a caller that launches the passes itself. `words` is the call's grammar, on the card."""
     prompt = np.array(call.prompt)
-    chain.post(Request(prompt, cap, len(prompt) - 1, (), 0, 0, Sampling(), words.pointer, draft=draft))
-    chain.guided.begin()
+    chain.post(Request(prompt, cap, len(prompt) - 1, grammar=words.pointer, draft=draft))
+    chain.constrained.begin()
 
 
 class Passes:
@@ -115,13 +109,13 @@ class Passes:
         rig.load(call)
         self._rig, self._call, self._width, chain = rig, call, width, rig.chain
         self._words = rig.gpu.array(call.grammar.words())
-        *guided, choose = chain.guided.one_pass()
+        *guided, choose = chain.constrained.one_pass()
         self._guided = rig.replayed([*guided, rig.follow, choose])
-        *plain, choose = chain.one_pass()
+        *plain, choose = chain.sampled.one_pass()
         self._plain = rig.replayed([*plain, rig.follow, choose])
         self._before = passes_before_four(call, width)
         self._start_guided()
-        self._position = int(chain.next_pass.get()[0])
+        self._position = chain.next_pass.get().cached
 
     def guided(self, gpu: Gpu) -> Timer:
         return self._timer(gpu, self._guided, self._start_guided)
@@ -146,14 +140,14 @@ class Passes:
         )
         self._start_guided()  # which fills the cache
         self._rig.gpu.sync()
-        self._rig.chain.post(Request(text, _CAP, self._position, (), 0, 0, Sampling()))
-        self._rig.chain.begin()
+        self._rig.chain.post(Request(text, _CAP, self._position))
+        self._rig.chain.sampled.begin()
 
     def _check(self) -> None:
         chain = self._rig.chain
-        written = chain.outbox.host[: np.count_nonzero(chain.outbox.host[:_CAP])] % 2**STATUS_SHIFT - 1
+        written = chain.reply(_CAP)
         expect_equal(written, self._call.script[: len(written)], "The reply so far")
-        expect_equal(chain.told.host[0], self._position + 4 * self._width, "The tokens that four passes read")
+        expect_equal(chain.cache.length, self._position + 4 * self._width, "The tokens that four passes read")
 
 
 def unscripted(gpu: Gpu, suite: Suite, calls: list[Call], cap: int = 32) -> list[dict[str, object]]:
@@ -174,14 +168,14 @@ def unscripted(gpu: Gpu, suite: Suite, calls: list[Call], cap: int = 32) -> list
         expect_equal(ask().tokens, reply, "The reply with drafts")
         expect_equal(ask(skip=True).tokens, ask(skip=True, draft=False).tokens, "The reply with skipping")
         _begin_guided(chain, call, gpu.array(call.grammar.words()), cap, draft=False)
-        launches = chain.guided.one_pass()
+        launches = chain.constrained.one_pass()
         for step in range(1 - -(-chain.unread // WIDTH), len(reply)):
-            row = int(chain.next_pass.get()[2])
+            row = chain.next_pass.get().first_scored
             for launch in launches:
                 launch()
             if step >= 0:
                 on_card = np.flatnonzero(
-                    unpack(chain.guided.masks[row].get()[None], suite.model.config.vocabulary)
+                    unpack(chain.constrained.masks[row].get()[None], suite.model.config.vocabulary)
                 )
                 expect_equal(on_card, allowed[step], "The card's mask")
         rows.append({"call": call.case.id, "masks": len(reply), "text": call.grammar.text(reply)})

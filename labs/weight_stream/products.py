@@ -8,11 +8,11 @@ import numpy as np
 from ml_dtypes import bfloat16
 from numpy.typing import NDArray
 
-from labkit.decode.chain.plan import THREADS, Matrix, slot_pieces
-from labkit.decode.compiling import load_with, published
+from labkit.decode.weights import THREADS, Matrix, slot_fragments
 from labkit.errors import WrongResult
 from labkit.gpu import DeviceArray, Gpu, Source, cu
 from labkit.gpu.card import attribute
+from labkit.gpu.defines import published, with_defines
 from labkit.gpu.graphs import set_attribute
 from labkit.gpu.launch import Module
 from labkit.measure import INTEGER_WAIVERS, Subject, Values, evictor
@@ -38,12 +38,9 @@ def _product(weights: NDArray[Any], x: NDArray[Any]) -> NDArray[Any]:
 def _compiled(
     gpu: Gpu, source: Source, columns: int, tiles: int, bulk: bool, width: int
 ) -> tuple[Module, int]:
-    slot = slot_pieces(attribute("MAX_SHARED_MEMORY_PER_MULTIPROCESSOR"))
-    module = load_with(
-        gpu,
-        source,
-        {"MATRIX_COLUMNS": columns, "BLOCK_TILES": tiles, "BULK": bulk, "WIDTH": width, "SLOT_PIECES": slot},
-    )
+    slot = slot_fragments(attribute("MAX_SHARED_MEMORY_PER_MULTIPROCESSOR"))
+    sizes = {"MATRIX_COLUMNS": columns, "BLOCK_TILES": tiles, "WIDTH": width, "SLOT_FRAGMENTS": slot}
+    module = gpu.load(with_defines(source, sizes | {"BULK": bulk}))
     [shared] = published(gpu, module)
     set_attribute(module["stage"].function, "MAX_DYNAMIC_SHARED_SIZE_BYTES", shared)
     set_attribute(module["stage"].function, "PREFERRED_SHARED_MEMORY_CARVEOUT", 100)

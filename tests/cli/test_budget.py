@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from labkit.decode.model.seeded import SHAPES
+from labkit.decode.model.shapes import SHAPES
 from labkit.decode.verify.in_transformers import config_json
 from labkit.records.record import RECORD, Record
 from labkit.records.writing import write_files

@@ -8,7 +8,7 @@ import numpy as np
 from safetensors.numpy import save_file
 
 from labkit.decode.model.config import Config, RopeScaling
-from labkit.decode.model.seeded import seeded
+from labkit.decode.model.shapes import seeded
 from labkit.decode.verify.in_transformers import config_json
 
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"

@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 from safetensors.numpy import save_file
 
-from labkit.decode.model.checkpoint import Checkpoint, Config, tensor_shapes
+from labkit.decode.model.checkpoint import Checkpoint
+from labkit.decode.model.config import Config, tensor_shapes
 
 TINY = Config(
     hidden=64,

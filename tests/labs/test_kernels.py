@@ -16,12 +16,26 @@ KERNELS = sorted([*CHECKOUT.glob("labs/*/*.cu"), *CHECKOUT.glob("labkit/**/kerne
 BULK_ROUTINE = b"__cuda_syscall_cp_async_bulk"
 
 
+def kernels_in(path):
+    """Names the kernels that a file and the headers beside it write out, but not those of a macro."""
+    text = path.read_text()
+    beside = [path.with_name(name) for name in re.findall(r'#include "(\w+\.cuh)"', text)]
+    outside_macros = re.sub(r"#define(.*\\\n)*.*", "", text)
+    own = re.findall(r'extern "C" __global__ void\s+(?:__\w+__\(.*?\)\s+)*(\w+)\(', outside_macros)
+    return {*own, *(name for header in beside for name in kernels_in(header))}
+
+
+def test_kernels_with_launch_bounds_are_found_too():
+    found = kernels_in(CHECKOUT / "labkit/decode/engine/kernels/forward.cu")
+    assert found == {"embed", "qkv", "attend", "out", "up", "down", "lm_head"}
+
+
 @pytest.mark.parametrize("path", KERNELS, ids=lambda path: path.name)
 def test_a_kernel_compiles_for_each_architecture_it_declares(path):
     source = Source.read(path)
     cubins = {source.cubin(sm) for sm in source.targets}
     assert len(cubins) == len(source.targets) > 0
-    for name in re.findall(r'extern "C" __global__ void (?!name|__)(\w+)', source.text):
+    for name in kernels_in(path):
         assert all(f".text.{name}".encode() in cubin for cubin in cubins)
 
 

@@ -9,7 +9,7 @@ import pytest
 from common.batch_job import COMPUTE, MEMORY, Job, beside
 from common.links import Links
 from graph_update.changes import Work
-from labkit.decode.model.seeded import SHAPES
+from labkit.decode.model.shapes import SHAPES
 from labkit.errors import WrongResult
 from llama.models import Model
 

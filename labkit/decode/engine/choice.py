@@ -106,6 +106,8 @@ class Constrained:
     def one_pass(self, loop: Any = 0) -> list[Launch]:
         parts, masks = self._parts, self.masks
         blocks = self._mask_blocks + 1  # the last holds the output head back
-        make_masks = self._kernels["make_masks"].bind(blocks, THREADS, parts.mailbox.posted, self._state, masks)
+        make_masks = self._kernels["make_masks"].bind(
+            blocks, THREADS, parts.mailbox.posted, self._state, masks
+        )
         choose = parts.bind_choose(self._kernels, self._state, masks, masks.shape[1], self._passes, loop=loop)
         return [*parts.forward.launches(make_masks, allowed=masks[WIDTH]), choose]

@@ -6,7 +6,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
 
 from labkit.decode.model.checkpoint import Checkpoint
 from labkit.decode.model.reference import Floats, attend, checked, rotate

@@ -108,7 +108,7 @@ def resident(memory: Memory) -> Engine:
 
 
 def resident_launches(memory: Memory) -> tuple[Launch, Launch]:
-    """Binds kernels/resident.cu. Raises Unsupported, with the reason, if the card or model does not suit it."""
+    """Binds kernels/resident.cu. Raises Unsupported, with the reason, if it cannot run here."""
     gpu, layout, c = memory.gpu, memory.layout, memory.layout.config
     room = attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN")
     _need(bool(attribute("CLUSTER_LAUNCH")), "thread-block clusters, from compute capability 9.0")

@@ -30,9 +30,7 @@ class Layout:
         if c.hidden % 32 or c.hidden > MAX_HIDDEN:
             raise UsageError(f"The hidden size must be a multiple of 32, up to {MAX_HIDDEN}; not {c.hidden}.")
         if c.head_dim > MAX_HEAD_SIZE:
-            raise UsageError(
-                f"The kernels take heads of up to {MAX_HEAD_SIZE} dimensions, not {c.head_dim}."
-            )
+            raise UsageError(f"The kernels take heads of up to {MAX_HEAD_SIZE} dimensions, not {c.head_dim}.")
         if (size := self.streamed_bytes + 2 * c.vocabulary * c.hidden) > MAX_WEIGHT_BYTES:
             raise UsageError(
                 f"These engines are for small models, under 2 GiB; this one has {size / 2**30:.1f} GiB."

@@ -15,7 +15,7 @@ _ALWAYS_TINY = 32 * 2**20
 
 
 def suits_tiny_engines(config: Config) -> bool:
-    """Tells whether they win. They have a fifth of the chain's hand-offs, which pays while weights are few."""
+    """Tells whether they win. They have a fifth of the chain's hand-offs, which pays with few weights."""
     if config.head_dim > MAX_HEAD_DIM:  # which the chain cannot take
         return True
     try:

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from labkit.decode.model.checkpoint import Checkpoint
-from labkit.decode.model.config import Config
-from labkit.decode.model.config import embeddings
+from labkit.decode.model.config import Config, embeddings
 from labkit.decode.model.rotary import angles
 from labkit.decode.verify.torch_calls import as_tensor, quiet
 from labkit.errors import UsageError

@@ -8,7 +8,7 @@ import pytest
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 
 from labkit.decode import DEAD_END, load_grammar
-from labkit.decode.grammar.passes import passes
+from labkit.decode.engine import passes
 from labkit.errors import UsageError
 from tests.decode.grammar.toys import TOOLS, encoded, random_reply, record, tool
 

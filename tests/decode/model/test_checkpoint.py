@@ -10,8 +10,9 @@ import pytest
 from huggingface_hub import constants, hf_hub_download
 from safetensors.numpy import save_file
 
+from labkit.decode import WeightsUnavailable, load_checkpoint
 from labkit.decode.inputs.hub import fetch
-from labkit.decode.model.checkpoint import Config, WeightsUnavailable, load_checkpoint
+from labkit.decode.model import Config
 from labkit.decode.model.files import check_model
 from labkit.errors import UsageError
 from tests.decode.neox_models import save, stored_tensors, tiny

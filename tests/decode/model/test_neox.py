@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from labkit.decode.grammar.tokenizer import Tokenizer
-from labkit.decode.model import neox
+from labkit.decode.model import angles, neox
 from labkit.decode.model.checkpoint import load_checkpoint
 from labkit.errors import UsageError
 from tests.decode.neox_models import save, tiny
@@ -137,7 +137,7 @@ def test_the_tiny_bound_catches_a_mistake(tiny_case, monkeypatch, name, mistake)
 def test_the_angles_are_those_of_transformers(transformers, pythia):
     frequencies = load_theirs(transformers, pythia.folder).gpt_neox.rotary_emb.inv_freq.numpy()
     theirs = np.arange(2048, dtype=np.float32)[:, None] * frequencies
-    np.testing.assert_allclose(neox.rotary_angles(pythia.config), theirs, rtol=3e-7, strict=True)
+    np.testing.assert_allclose(angles(pythia.config, pythia.config.positions), theirs, rtol=3e-7, strict=True)
 
 
 @pytest.mark.parametrize("first", [1, 129, 199, 200])

@@ -53,7 +53,7 @@ def test_the_samplers_draws_follow_the_exact_distribution(gpu, top_k, top_p):
 @pytest.mark.unsanitized
 @pytest.mark.parametrize("model", [small(), tiny()], ids=["llama", "gpt_neox"])
 def test_the_decoders_draws_follow_the_exact_distribution(gpu, model):
-    decoder, prompt = Decoder(gpu, model), ids(model, 5)
+    decoder, prompt = Decoder(gpu, model, engine="chain"), ids(model, 5)
     row, trie = decoder.logits(prompt, 4)[0], Trie.build([[t, 1] for t in range(1, 300, 4)], [0], 320)
     for constraint, (top_k, top_p) in [
         *((None, each) for each in LIMITS),

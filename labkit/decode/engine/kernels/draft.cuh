@@ -1,4 +1,4 @@
-// Under a grammar: what is settled of the reply, and which tokens the next pass reads. passes.py does the same on the CPU.
+// Under a grammar: what is settled of the reply, and which tokens the next pass reads. pass_count.py does the same on the CPU.
 // Every warp of one block runs this code with the same values, and only the first one stores.
 #pragma once
 #include "guess.cuh"

@@ -9,17 +9,16 @@ import pytest
 from ml_dtypes import bfloat16
 
 from labkit.decode import Checkpoint, Decoder, Trie
-from labkit.decode.chain.chain import chained
-from labkit.decode.chain.plan import slot_pieces
-from labkit.decode.chain.weights import KERNELS
+from labkit.decode.engine import KERNELS, chain_engine
 from labkit.decode.model import llama
-from labkit.decode.model.seeded import SHAPES, seeded
+from labkit.decode.model.shapes import SHAPES, seeded
 from labkit.decode.verify.coherence import check_coherence
+from labkit.decode.weights import slot_fragments
 from labkit.errors import Unsupported, UsageError
 from labkit.measure import Subject, Within, check_contracts
 from labkit.measure.contracts.guarded import GuardedGpu
 from tests.decode.llama_models import FAMILY, ids, small
-from tests.decode.on_host import on_host
+from tests.decode.on_host import looped, on_host
 
 BOUNDS = {"bfloat16": 0.12, "float16": 0.015}  # in standard deviations of the logits
 MODEL = small()
@@ -44,7 +43,7 @@ def test_logits_match_at_every_position_and_nothing_else_is_written(gpu, bands, 
     model = small(name, dtype)
     tokens = ids(model, 555)  # past where blocks start to share a head's keys
     with GuardedGpu(gpu, 0xFF) as guarded:  # NaN wherever a kernel reads what it never wrote
-        found = Decoder(guarded, model, engine=on_host, context=555).logits(tokens)
+        found = looped(guarded, model, context=555).logits(tokens)
         assert not guarded.trampled()
     assert error(found, model, tokens) < BOUNDS[dtype] < error(found[1:], model, [0, *tokens[1:]], 1)
 
@@ -64,11 +63,11 @@ def test_a_pass_holds_the_contracts(gpu, bands):
 
     def run(gpu, embedding, count):
         def engine(chain):
-            outputs["logits"] = chain.logits[:count]
+            outputs["logits"] = chain.forward.logits[:count]
             return on_host(chain)
 
         outputs = {}
-        Decoder(gpu, with_embedding(embedding.get()), engine=engine, context=16).logits(range(count))
+        looped(gpu, with_embedding(embedding.get()), engine, context=16).logits(range(count))
         return outputs
 
     def inputs(values, count):
@@ -85,7 +84,7 @@ def test_a_pass_holds_the_contracts(gpu, bands):
 @pytest.mark.parametrize("name", ["llama", "qwen3"])
 def test_a_request_short_enough_for_racecheck(gpu, name):
     model = small(name, layers=1, vocabulary=333)
-    decoder, tokens = Decoder(gpu, model, engine=on_host), ids(model, 19)
+    decoder, tokens = looped(gpu, model), ids(model, 19)
     assert error(decoder.logits(tokens), model, tokens) < BOUNDS["bfloat16"]
     reply = decoder.generate(tokens, 1, temperature=1, top_k=3, top_p=0.9, seed=0)
     assert reply.tokens[0] in np.argsort(decoder.logits(tokens, 18)[0])[-3:]
@@ -97,9 +96,9 @@ def test_a_token_gets_the_same_bits_in_a_pass_of_any_width(gpu, name):
     def logits(width):
         def engine(chain):
             chain.width = width
-            return chained(chain)
+            return chain_engine(chain)
 
-        return Decoder(gpu, model, engine=engine).logits(ids(model, 600))
+        return looped(gpu, model, engine).logits(ids(model, 600))
 
     model = small(name)
     assert np.array_equal(logits(16), singly := logits(1)) and np.array_equal(logits(7), singly)
@@ -158,12 +157,12 @@ def test_a_context_of_16384_and_a_cancel_in_its_prompt(gpu):
 def test_the_path_for_cards_before_sm_90_gives_the_same_bits(gpu, tmp_path, monkeypatch, pieces):
     model = small(hidden=1056, intermediate=2400, layers=1)
     tokens = ids(model, 21)
-    usual = Decoder(gpu, model, engine=on_host).logits(tokens)
-    monkeypatch.setattr("labkit.decode.chain.chain.slot_pieces", lambda _: pieces)
+    usual = looped(gpu, model).logits(tokens)
+    monkeypatch.setattr("labkit.decode.engine.plan.slot_fragments", lambda *_: pieces)
     kernels = edited_kernels(
-        tmp_path, "chain.cu", '#include "attention', '#define BULK 0\n#include "attention'
+        tmp_path, "forward.cu", '#include "attention', '#define BULK 0\n#include "attention'
     )
-    found = Decoder(gpu, model, engine=partial(on_host, programmatic=False), kernels=kernels).logits(tokens)
+    found = looped(gpu, model, partial(on_host, programmatic=False), kernels=kernels).logits(tokens)
     assert np.array_equal(found, usual) and error(found, model, tokens) < BOUNDS["bfloat16"]
 
 
@@ -171,7 +170,7 @@ def test_the_ring_of_sm_120_gives_the_same_bits_with_bulk_copies(gpu, monkeypatc
     model = small(hidden=1056, intermediate=2400, layers=1)
     tokens = ids(model, 21)
     usual = Decoder(gpu, model).logits(tokens)
-    monkeypatch.setattr("labkit.decode.chain.chain.slot_pieces", lambda _: slot_pieces(100 * 1024))
+    monkeypatch.setattr("labkit.decode.engine.plan.slot_fragments", lambda *_: slot_fragments(100 * 1024))
     found = Decoder(gpu, model).logits(tokens)
     assert np.array_equal(found, usual) and error(found, model, tokens) < BOUNDS["bfloat16"]
 
@@ -179,8 +178,8 @@ def test_the_ring_of_sm_120_gives_the_same_bits_with_bulk_copies(gpu, monkeypatc
 @pytest.mark.unsanitized
 def test_the_coherence_check_passes_the_chain_and_catches_a_blind_one(gpu, tmp_path):
     model, names = small("llama 3", "float16"), [(5, 6), (5, 7, 8), (9,)]
-    seen = "visible = first + i <= last[half]"
-    blind = edited_kernels(tmp_path, "attention.cuh", seen, f"{seen} && first + i + 3 >= last[half]")
+    seen = "visible = seen >> i & 1"
+    blind = edited_kernels(tmp_path, "attention.cuh", seen, f"{seen} && first + i + 16 >= end")
     decoders = {"honest": Decoder(gpu, model), "blind": Decoder(gpu, model, kernels=blind)}
     prompts, trie = (
         [ids(model, n, n) for n in (1, 2, 5, 16, 17, 31, 32, 33, 64, 100)],

@@ -1,6 +1,6 @@
 """Single layers of the real SmolLM2, each with the hidden states that enter it as its embedding.
 
-A cut is 7 MB. For a GPU host that cannot have the whole model, run `python -m tests.decode.chain.real_layers
+A cut is 7 MB. For a GPU host that cannot have the whole model, run `python -m tests.decode.engine.real_layers
 FOLDER` elsewhere, and point LABKIT_REAL_LAYERS at a copy of that folder.
 """
 

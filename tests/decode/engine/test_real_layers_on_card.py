@@ -7,19 +7,19 @@ import numpy as np
 import pytest
 
 from labkit.decode import Decoder, load_checkpoint
-from labkit.decode.chain.chain import Chain, chained
+from labkit.decode.engine import Chain, chain_engine
 from labkit.decode.model import llama
 from labkit.decode.verify.in_transformers import InTransformers
-from tests.decode.chain.real_layers import TOKENS, save_cuts
+from tests.decode.engine.real_layers import TOKENS, save_cuts
 
 TEXT = list(range(TOKENS))
 
 
 def ours(gpu, cut):
     """What leaves the layer, and the logits."""
-    chains: list[Chain] = []
-    decoder = Decoder(gpu, cut, engine=lambda chain: chains.append(chain) or chained(chain), context=TOKENS)
-    passes = [(decoder.logits(TEXT[: at + 16], at), chains[0].residual.get()) for at in TEXT[::16]]
+    chain = Chain(gpu, cut, TOKENS)
+    decoder = Decoder(gpu, cut, engine=chain_engine(chain))
+    passes = [(decoder.logits(TEXT[: at + 16], at), chain.forward.residual.get()) for at in TEXT[::16]]
     return np.vstack([left for _, left in passes])[:, : cut.config.hidden], np.vstack(
         [rows for rows, _ in passes]
     )

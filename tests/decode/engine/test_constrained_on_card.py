@@ -7,19 +7,17 @@ import pytest
 from jsonschema import validate
 
 from labkit.decode import Checkpoint, Decoder, Trie, load_grammar
-from labkit.decode.chain.chain import chained
-from labkit.decode.decoder.choice import OnChain
-from labkit.decode.grammar.passes import passes
+from labkit.decode.engine import Chain, chain_engine, passes
 from labkit.decode.grammar.styles import STYLES
 from labkit.decode.grammar.tokenizer import Tokenizer
-from labkit.decode.mailbox import STATUS_SHIFT
+from labkit.decode.request import Engine
 from labkit.decode.sampler.reference import gumbel, truncated, unpack
 from labkit.errors import UsageError
 from labkit.measure.contracts.guarded import GuardedGpu
-from tests.decode.chain.test_chain_on_card import edited_kernels
+from tests.decode.engine.test_chain_on_card import edited_kernels
 from tests.decode.grammar.toys import CALLS_OF_EVERY_KIND, EVERY_KIND, TOOLS, encoded, record, tool
 from tests.decode.llama_models import ids, small
-from tests.decode.on_host import on_host
+from tests.decode.on_host import looped
 
 MODEL = small("llama 3", vocabulary=1500, layers=1)
 CAP = 120
@@ -53,15 +51,12 @@ def check_calls(grammar, reply):
         validate(call["arguments"], next(t["parameters"] for t in TOOLS if t["name"] == call["name"]))
 
 
-def watched(chains):
-    return OnChain(lambda chain: chains.append(chain) or chained(chain))
-
-
 @pytest.mark.unsanitized
 @pytest.mark.parametrize("draw", DRAWS, ids=["greedy", "temperature", "top-k and top-p"])
 @pytest.mark.parametrize("skip", [True, False])
 def test_replies_are_the_references_whatever_is_drafted(gpu, grammar, skip, draw):
-    decoder, plain, saved = Decoder(gpu, MODEL, engine=watched(chains := [])), Decoder(gpu, MODEL), 0
+    chain = Chain(gpu, MODEL, MODEL.config.positions)
+    decoder, plain, saved = Decoder(gpu, MODEL, engine=chain_engine(chain)), Decoder(gpu, MODEL), 0
     reasons = set()
     for seed in range(8):
         prompt = ids(MODEL, 1 + 7 * seed, seed)
@@ -73,7 +68,7 @@ def test_replies_are_the_references_whatever_is_drafted(gpu, grammar, skip, draw
                 assert reply.tokens == expected
                 check_calls(grammar, reply)
                 reasons.add(reply.reason)
-                counts.append(int(chains[0].told.host[1]))
+                counts.append(chain.constrained.passes)
                 assert counts[-1] == len(passes(grammar, prompt, expected, skip=skip, draft=draft))
             saved, prompt = saved + counts[0] - counts[1], [*expected[:-1], *prompt]
     assert saved > 0 and "end" in reasons
@@ -88,26 +83,27 @@ def masks_match(gpu, grammar, script, **options):
 
     def engine(chain):
         def run():
-            chain.guided.begin()
-            *forward, choose = chain.guided.one_pass()
-            while not (chain.outbox.host >> STATUS_SHIFT).any():
-                position, count, first, _ = chain.next_pass.get().tolist()
-                chain.guided.masks.fill_bytes(0)
+            chain.constrained.begin()
+            *forward, choose = chain.constrained.one_pass()
+            while not chain.has_ended():
+                table = chain.next_pass.get()
+                position, count, first = table.cached, table.count, table.first_scored
+                chain.constrained.masks.fill_bytes(0)
                 for launch in forward:
                     launch()
                 written = {row: position + row + 1 - len(prompt) for row in range(first, count)}
-                logits = np.zeros(chain.logits.shape, np.float32)
+                logits = np.zeros(chain.forward.logits.shape, np.float32)
                 logits[list(written), [script[at] for at in written.values()]] = 1
-                chain.logits.set(logits)
+                chain.forward.logits.set(logits)
                 choose()
-                masks = unpack(chain.guided.masks.get(), MODEL.config.vocabulary)
+                masks = unpack(chain.constrained.masks.get(), MODEL.config.vocabulary)
                 assert first >= count or np.array_equal(masks[16], masks[:16].any(0))
-                kept = range(first, int(chain.told.host[0]) - position)
+                kept = range(first, chain.cache.length - position)
                 seen.update({written[row]: np.flatnonzero(masks[row]) for row in kept})
 
-        return run
+        return Engine(chain, run)
 
-    reply = Decoder(gpu, MODEL, engine=engine, **options).generate(prompt, len(script), grammar=grammar)
+    reply = looped(gpu, MODEL, engine, **options).generate(prompt, len(script), grammar=grammar)
     same_masks = all(np.array_equal(seen.get(at), grammar.allowed(script[:at])) for at in range(len(script)))
     return same_masks and reply.tokens == tuple(script)
 
@@ -128,13 +124,13 @@ def test_that_check_catches_a_wrong_mask(gpu, grammar, toy_tokenizer, tmp_path):
     script = encoded(toy_tokenizer, '{"name": "stop"')
     hidden = next(t for t in grammar.allowed() if t != script[0])
     skipping = f"spelling(first + bit == {hidden} ? NO_TOKEN : first + bit)"
-    kernels = edited_kernels(tmp_path, "guiding.cu", "spelling(first + bit)", skipping)
+    kernels = edited_kernels(tmp_path, "constrained.cu", "spelling(first + bit)", skipping)
     assert masks_match(gpu, grammar, script) and not masks_match(gpu, grammar, script, kernels=kernels)
 
 
 @pytest.mark.parametrize("skip", [True, False])
 def test_a_request_short_enough_for_racecheck(gpu, grammar, skip):
-    decoder, prompt = Decoder(gpu, MODEL, engine=on_host), [*grammar.forced(), 90, 91]
+    decoder, prompt = looped(gpu, MODEL), [*grammar.forced(), 90, 91]
     cap = len(grammar.forced()) + 2
     reply = decoder.generate(prompt, cap, grammar=grammar, skip=skip, **DRAWS[2])
     assert reply.tokens == expected_reply(decoder, grammar, prompt, skip, cap, **DRAWS[2])
@@ -213,6 +209,7 @@ def test_what_does_not_go_with_a_grammar_is_refused(gpu, grammar):
 
 
 @pytest.mark.unsanitized
+@pytest.mark.filterwarnings("ignore::labkit.decode.SecondEngine")
 @pytest.mark.parametrize("style", ["json", "smollm2"])
 def test_the_real_pythia_writes_valid_calls(gpu, pythia, style):
     grammar, decoder = load_grammar(TOOLS, pythia.folder, style, tool_choice="required"), Decoder(gpu, pythia)

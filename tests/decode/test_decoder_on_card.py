@@ -8,11 +8,10 @@ from functools import partial
 import numpy as np
 import pytest
 
-from labkit.decode import Decoder, Trie, load_grammar
-from labkit.decode.chain.chain import chained
-from labkit.decode.decoder.choice import OnChain
-from labkit.decode.decoder.engines import staged
+from labkit.decode import Decoder, SecondEngine, Trie, load_grammar
+from labkit.decode.engine import Chain, chain_engine
 from labkit.decode.model import neox
+from labkit.decode.tiny import Memory, staged
 from labkit.errors import Unsupported, UsageError
 from labkit.gpu import cu, graphs
 from labkit.measure.contracts.guarded import GuardedGpu
@@ -30,6 +29,7 @@ SHAPES = {
 }
 # The engine of a card before sm_90.
 PLAIN_EDGES = partial(staged, programmatic=False)
+CHAIN_IN_WHILE = partial(chain_engine, loop="while")
 loops = pytest.mark.device_loop
 ENGINES = [
     pytest.param("resident", marks=pytest.mark.long_kernel),
@@ -37,17 +37,17 @@ ENGINES = [
     pytest.param(PLAIN_EDGES, marks=loops, id="plain edges"),
     pytest.param("chain", marks=loops),
     pytest.param(partial(staged, loop="while"), marks=loops, id="staged in a WHILE node"),
-    pytest.param(OnChain(partial(chained, loop="while")), marks=loops, id="chain in a WHILE node"),
+    pytest.param(CHAIN_IN_WHILE, marks=loops, id="chain in a WHILE node"),
 ]
 EACH_KERNEL = [*ENGINES[:2], pytest.param(on_host, marks=pytest.mark.long_kernel, id="chain")]
 
 
 def build(gpu, model, engine, **options):
     try:
-        with pytest.MonkeyPatch.context() as patch:
-            if engine is on_host:  # as a caller's own engine it would be given the staged engine's memory
-                patch.setattr("labkit.decode.decoder.choice.chained", lambda chain, loop: on_host(chain))
-            return Decoder(gpu, model, engine="chain" if engine is on_host else engine, **options)
+        if callable(engine):
+            memory = Chain if engine in (on_host, CHAIN_IN_WHILE) else Memory
+            return Decoder(gpu, model, engine=engine(memory(gpu, model, model.config.positions, **options)))
+        return Decoder(gpu, model, engine=engine, **options)
     except Unsupported as reason:
         pytest.skip(str(reason))
 
@@ -96,6 +96,7 @@ def test_requests_short_enough_for_racecheck(gpu, engine):
 
 
 @loops
+@pytest.mark.filterwarnings("ignore::labkit.decode.SecondEngine")
 @pytest.mark.parametrize("engine", ["auto", "staged", "chain"])
 def test_no_conditional_node_is_made_unless_it_is_asked_for(gpu, monkeypatch, engine):
     made, grammar = [], load_grammar(["f"], tool_choice="required")
@@ -214,6 +215,27 @@ def test_auto_falls_back_and_resident_says_why(gpu):
     assert Decoder(gpu, model).engine == "staged"
     with pytest.raises(Unsupported, match="resident engine needs"):
         Decoder(gpu, model, engine="resident")
+
+
+@pytest.mark.unsanitized
+def test_a_second_copy_of_the_weights_is_announced_once(gpu, recwarn):
+    Decoder(gpu, MODEL, engine="chain").generate([1], 2, temperature=1)
+    decoder = Decoder(gpu, MODEL)
+    decoder.generate([1], 2)
+    assert not recwarn
+    with pytest.warns(SecondEngine, match='second copy of the weights.*engine="chain"'):
+        decoder.generate([1], 2, temperature=1)
+    decoder.generate([1], 2, temperature=1)
+    assert not recwarn
+
+
+@pytest.mark.parametrize("engine", EACH_KERNEL[:2])
+def test_the_context_sizes_a_tiny_engines_cache(gpu, bands, engine):
+    assert 8 * Memory(gpu, MODEL, 32).cache.nbytes == Memory(gpu, MODEL, 256).cache.nbytes
+    with GuardedGpu(gpu, 0xFF) as guarded:
+        decoder = build(guarded, MODEL, engine, context=13)
+        assert decoder.generate(ids(7), 6, end_tokens=()).tokens == greedy(ids(7), 6)
+        assert not guarded.trampled()
 
 
 @pytest.mark.unsanitized

@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from labkit.decode import mailbox
-from labkit.decode.decoder.engines import KERNELS
-from labkit.decode.decoder.layout import STATUS_WORD, Layout, pack
 from labkit.decode.model import neox
+from labkit.decode.tiny import KERNELS
+from labkit.decode.tiny.layout import Layout, pack
 from labkit.errors import UsageError
 from labkit.gpu import CompileError, Source
+from labkit.gpu.defines import with_defines
 from tests.decode.neox_models import TINY, tiny
 
 SHAPES = [
@@ -23,7 +23,7 @@ SHAPES = [
 
 
 def read_packed(packed, layout, tokens):
-    c, head, at = layout.config, layout.head, 0
+    c, head, at = layout.config, layout.head_dim, 0
 
     def take(dtype, *shape):
         nonlocal at
@@ -89,11 +89,9 @@ def test_the_host_and_the_kernels_agree_on_every_size(shape):
         "sizeof(Weights)": len(pack(model)),
         "sizeof(Part)": layout.part_bytes,
         "sizeof(Cache)": 4 * math.prod(layout.cache_shape),
-        "sizeof(Request)": mailbox._REQUEST.size,
-        "sizeof(Progress) / 4 - 1": STATUS_WORD,
     }
     asserts = "".join(f"static_assert({name} == {value});" for name, value in facts.items())
-    Source(layout.defines() + source.text + asserts, source.path).cubin(80)
+    with_defines(Source(source.text + asserts, source.path), layout.defines()).cubin(80)
     with pytest.raises(CompileError, match="static assertion"):
         Source(source.text + asserts, source.path).cubin(80)
 

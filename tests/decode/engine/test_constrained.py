@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 from labkit.decode import load_grammar
-from labkit.decode.chain.plan import WIDTH
-from labkit.decode.grammar.passes import passes
+from labkit.decode.engine import WIDTH, passes
+from labkit.decode.engine.table import PassTable
 from labkit.decode.grammar.styles import STYLES
-from labkit.decode.mailbox import STATUS_SHIFT
+from labkit.decode.request import STATUS_SHIFT
 from labkit.decode.sampler.reference import gumbel, truncated, unpack
 from tests.decode.grammar.toys import CALLS_OF_EVERY_KIND, EVERY_KIND, TOOLS, encoded, record, tool
 from tests.decode.on_cpu import compiled, needs_compiler
@@ -19,13 +19,13 @@ pytestmark = needs_compiler
 VOCABULARY, POSITIONS = 1536, 1024
 DRAWS = [{}, {"temperature": 0.9, "seed": 3}, {"temperature": 1.5, "seed": 4, "top_k": 20, "top_p": 0.9}]
 HARNESS = f"""
-#include "labkit/decode/chain/kernels/guiding.cu"
+#include "labkit/decode/engine/kernels/constrained.cu"
 constexpr unsigned VOCABULARY = {VOCABULARY}, POSITIONS = {POSITIONS};
 struct {{ Posted posted; unsigned text[POSITIONS]; }} from_host, mine;
-Pass next_pass;
-Guide guide;
+PassTable next_pass;
+GrammarState state;
 float logits[WIDTH][VOCABULARY];
-unsigned masks[WIDTH + 1][VOCABULARY / 32], outbox[POSITIONS], cancel, told[2], text[POSITIONS];
+unsigned masks[WIDTH + 1][VOCABULARY / 32], outbox[POSITIONS], cancel, passes, cache_length;
 
 extern "C" void post(const Grammar* grammar, const unsigned* prompt, unsigned length, unsigned cached,
                      unsigned cap, unsigned skip, unsigned draft,
@@ -38,21 +38,20 @@ extern "C" void post(const Grammar* grammar, const unsigned* prompt, unsigned le
     memcpy(mine.text, prompt, 4 * cached);
     memset(outbox, 0, sizeof outbox);
     warps::launch({{1, 1}}, THREADS, [] {{
-        begin(&from_host.posted, &mine.posted, &next_pass, &guide, outbox);
+        begin(&from_host.posted, &mine.posted, &next_pass, &state, outbox, &passes);
     }});
 }}
 
 extern "C" void forward() {{
-    memcpy(text, mine.text, sizeof text);
     warps::launch({{VOCABULARY / THREADS + 1, 1}}, THREADS, [] {{
-        make_masks(&mine.posted, &guide, *masks);
+        make_masks(&mine.posted, &state, *masks);
     }});
 }}
 
 extern "C" void finish() {{
     warps::launch({{2, 1}}, THREADS, [] {{
-        choose(&next_pass, &mine.posted, &guide, *logits, VOCABULARY, *masks, VOCABULARY / 32,
-               outbox, &cancel, told, 0);
+        choose(&next_pass, &mine.posted, *logits, VOCABULARY, &state, *masks, VOCABULARY / 32,
+               &passes, outbox, &cancel, &cache_length, 0);
     }});
 }}
 """
@@ -90,7 +89,7 @@ def decoded(kernels, model, grammar, prompt, cap, skip=False, draft=True, cached
             shape
         )
 
-    next_pass, text, outbox = shared("next_pass", 4), shared("text", POSITIONS), shared("outbox", POSITIONS)
+    table, outbox = PassTable.in_dll(kernels, "next_pass"), shared("outbox", POSITIONS)
     masks = shared("masks", WIDTH + 1, VOCABULARY // 32)
     logits = shared("logits", WIDTH, VOCABULARY, dtype=np.float32)
     words, tokens = grammar.words().copy(), np.uint32(prompt)
@@ -98,11 +97,14 @@ def decoded(kernels, model, grammar, prompt, cap, skip=False, draft=True, cached
     drawing = draw.get("seed", 0), temperature, draw.get("top_k", 0), top_p
     kernels.post(words.ctypes, tokens.ctypes, len(prompt), cached, cap, skip, draft, *drawing)
     cache, kept = prompt[:cached], []
-    while next_pass[1]:
-        position, count, first, _ = next_pass.tolist()
+    while table.count:
+        position, count, first = table.cached, table.count, table.first_scored
         masks[:] = 0
         kernels.forward()
-        cache[position:] = text[position : position + count].tolist()
+        rows = table.rows[:count]
+        assert [row.position for row in rows] == list(range(position, position + count))
+        assert [f"{row.sees:b}" for row in rows] == ["1" * (index + 1) for index in range(count)]
+        cache[position:] = [row.token for row in rows]
         allowed = unpack(masks.view(np.int32), VOCABULARY)
         for row in range(first, count):
             seen = cache[: position + row + 1]
@@ -110,14 +112,14 @@ def decoded(kernels, model, grammar, prompt, cap, skip=False, draft=True, cached
             if allowed[row].any():
                 assert np.array_equal(np.flatnonzero(allowed[row]), grammar.allowed(seen[len(prompt) :]))
         kernels.finish()
-        kept.append(int(shared("told", 2)[0]) - position)
+        kept.append(int(shared("cache_length", 1)[0]) - position)
     assert np.count_nonzero(outbox >> STATUS_SHIFT) == 1
     return (outbox[outbox > 0] % 2**STATUS_SHIFT - 1).tolist(), kept
 
 
 @pytest.fixture(scope="module")
 def kernels(tmp_path_factory):
-    return compiled(HARNESS, tmp_path_factory.mktemp("guiding"))
+    return compiled(HARNESS, tmp_path_factory.mktemp("constrained"))
 
 
 @pytest.fixture(scope="module")
@@ -168,8 +170,8 @@ def test_a_reply_that_is_forced_whole_takes_no_pass(kernels):
 @pytest.mark.parametrize(
     "fault",
     [
-        ("chain/kernels/guiding.cu", "!has_guess || chosen != guess", "!has_guess"),
-        ("chain/kernels/draft.cuh", "if (!moved) repeated", "repeated"),
+        ("engine/kernels/constrained.cu", "!has_guess || chosen != guess", "!has_guess"),
+        ("engine/kernels/draft.cuh", "if (!moved) repeated", "repeated"),
     ],
     ids=["a wrong guess is kept", "a mask is reused at another place"],
 )
