@@ -10,7 +10,8 @@ from labkit.errors import WrongResult
 from labkit.gpu import Source
 from labkit.gpu.card import attribute
 from labkit.measure import check_contracts, expect_equal
-from tree_mask.trees import EACH, chain, random_tree
+from tree_mask.arms import EACH
+from tree_mask.trees import chain, random_tree
 
 
 @pytest.fixture

@@ -10,19 +10,13 @@ import numpy as np
 from labkit.errors import WrongResult
 from labkit.gpu import DeviceArray, Gpu
 from labkit.measure import Timer, held_timer
-from tree_mask.trees import BITS, DENSE, LATENT, SCALE, WIDTH, Draft, relative_error
-
-SDPA = "PyTorch: SDPA"
-FORMS = (
-    "PyTorch: matmul, mask the tail, softmax, matmul",
-    "PyTorch: addmm with the mask, softmax, matmul",
-    SDPA,
-    "PyTorch: matmul, mask, softmax, matmul",
-)
+from tree_mask.arms import BITS, DENSE, FORMS, SDPA
+from tree_mask.draft import Draft
+from tree_mask.reference import LATENT, SCALE, WIDTH, relative_error
 
 
 def _forms(draft: Draft, length: int, device: Any) -> tuple[Any, list[Callable[[Any], Any]]]:
-    """The cache, and each form as a function of it."""
+    """Uploads the cache, and makes each of `FORMS` as a function of it."""
     import torch
 
     drawn = draft.workload(length, BITS)[0]
@@ -32,7 +26,8 @@ def _forms(draft: Draft, length: int, device: Any) -> tuple[Any, list[Callable[[
     kv = torch.cat([*parts, q.new_zeros(-(length + len(draft.tree)) % 8, WIDTH)])
     dense = draft.workload(length, DENSE)[0]["mask"][0, :, : len(kv)].repeat(draft.heads, axis=0)
     hidden = torch.from_numpy(dense == 0).to(device)
-    added, tail = q.new_zeros(hidden.shape).masked_fill(hidden, -np.inf), hidden[:, length:]
+    added = q.new_zeros(hidden.shape).masked_fill(hidden, -np.inf)
+    tail = hidden[:, length:]
 
     def tail_masked(kv: Any) -> Any:
         scores = torch.addmm(added, q, kv.T, beta=0, alpha=SCALE)
@@ -49,14 +44,16 @@ def _forms(draft: Draft, length: int, device: Any) -> tuple[Any, list[Callable[[
 
 
 def in_torch(draft: Draft, form: str, length: int, gpu: Gpu, copies: Sequence[DeviceArray]) -> Timer:
-    """The passes take turns on as many copies of the cache as ours have."""
+    """Times one form, whose passes take turns on as many copies of the cache as ours have."""
     import torch
 
-    truth, repeats = draft.workload(length, BITS)[1], 2 if form == SDPA else 20
+    _, truth = draft.workload(length, BITS)
+    repeats = 2 if form == SDPA else 20
     stream = torch.cuda.ExternalStream(int(gpu.stream), gpu.device.device_id)
     with torch.cuda.stream(stream):
         kv, forms = _forms(draft, length, stream.device)
-        run, graph = forms[FORMS.index(form)], torch.cuda.CUDAGraph()
+        run = forms[FORMS.index(form)]
+        graph = torch.cuda.CUDAGraph()
         caches = [kv, *(kv.clone() for _ in copies[1:])]
         run(kv)
         graph.capture_begin()
@@ -70,7 +67,8 @@ def in_torch(draft: Draft, form: str, length: int, gpu: Gpu, copies: Sequence[De
             out.fill_(np.nan)
             us = timer()
             got = out.float().cpu().numpy().reshape(truth.value.shape)
-        if not (error := relative_error(got, truth)) < 0.03:
+        error = relative_error(got, truth)
+        if not error < 0.03:  # a NaN fails too
             raise WrongResult(f"{form} is off by {error:.1%}.")
         return us
 
