@@ -23,21 +23,31 @@ _BUFFERS = 4  # the stages take turns on these, as a model's layers do
 
 
 def _bits(numbers: NDArray[Any]) -> NDArray[np.uint16]:
+    """Rounds `numbers` to bfloat16, and gives their bits."""
     return numbers.astype(np.float32).astype(bfloat16).view(np.uint16)
 
 
 def _in_panels(vectors: NDArray[Any]) -> NDArray[np.uint16]:
-    """[columns, tokens] as `Vectors` holds them."""
-    return np.ascontiguousarray(_bits(vectors).reshape(-1, 32, vectors.shape[1]).transpose(0, 2, 1))
+    """Lays [columns, tokens] out as the kernels' `Vectors` holds them."""
+    panels = _bits(vectors).reshape(-1, 32, vectors.shape[1])
+    return np.ascontiguousarray(panels.transpose(0, 2, 1))
+
+
+def _width(tokens: int) -> int:
+    """Gives the tokens that a stage is compiled for, to take that many."""
+    return 16 if tokens <= 16 else MOST_TOKENS
 
 
 def _product(weights: NDArray[Any], x: NDArray[Any]) -> NDArray[Any]:
-    return (weights.astype(np.float32) @ x.astype(np.float32)).astype(np.int32) % 7 - 3  # the sums are exact
+    """Multiplies as a stage does, wrapping each sum to a small whole number."""
+    sums = weights.astype(np.float32) @ x.astype(np.float32)  # exact, since all are small whole numbers
+    return sums.astype(np.int32) % 7 - 3
 
 
 def _compiled(
     gpu: Gpu, source: Source, columns: int, tiles: int, bulk: bool, width: int
 ) -> tuple[Module, int]:
+    """Compiles `stage` for one cut of a matrix. Gives the module, and a block's bytes of shared memory."""
     slot = slot_fragments(attribute("MAX_SHARED_MEMORY_PER_MULTIPROCESSOR"))
     sizes = {"MATRIX_COLUMNS": columns, "BLOCK_TILES": tiles, "WIDTH": width, "SLOT_FRAGMENTS": slot}
     module = gpu.load(with_defines(source, sizes | {"BULK": bulk}))
@@ -56,49 +66,58 @@ def stage_kernel(gpu: Gpu, source: Source, matrix: Matrix, bulk: bool, width: in
 def _fill(
     gpu: Gpu, source: Source, matrix: Matrix, pattern: DeviceArray, shift: int, into: DeviceArray
 ) -> None:
+    """Packs a matrix whose rows are those of `pattern`, from row `shift` on and repeating."""
     module, _ = gpu.once(_compiled, source, matrix.columns, matrix.tiles, False, 16)
     module["fill"].bind(matrix.rows, THREADS, pattern, *pattern.shape, shift, into)()
 
 
 class Products:
-    """Each stage has a matrix of its own, and reads the first rows of what the last one wrote."""
+    """Holds a chain's weights. Each stage reads the first rows of what the last one wrote."""
 
     def __init__(self, gpu: Gpu, source: Source, matrices: Sequence[Matrix], seed: int) -> None:
-        self.matrices, self._gpu, random = matrices, gpu, np.random.default_rng(seed)
+        self.matrices = matrices
+        self._gpu = gpu
+        random = np.random.default_rng(seed)
         widest = max(matrix.columns for matrix in matrices)
         pattern = random.integers(-3, 4, (_PERIOD, widest), np.int8)
-        self.pool = free = gpu.zeros(sum(matrix.nbytes for matrix in matrices) // 2, np.uint16)
-        self.weights, on_card = [], gpu.array(_bits(pattern))
+        self.pool = gpu.zeros(sum(matrix.nbytes for matrix in matrices) // 2, np.uint16)
+        self.weights = []
+        on_card = gpu.array(_bits(pattern))
+        free = self.pool
         for index, matrix in enumerate(matrices):
             _fill(gpu, source, matrix, on_card, index, free)
             self.weights.append(free[: matrix.nbytes // 2])
             free = free[matrix.nbytes // 2 :]
 
-        written = [[m.rows for m in matrices[(n - 1) % _BUFFERS :: _BUFFERS]] for n in range(_BUFFERS)]
-        self._first = [
-            random.integers(-3, 4, (max([widest, *rows]), MOST_TOKENS), np.int8) for rows in written
-        ]
+        self._first = []
+        for n in range(_BUFFERS):
+            writers = matrices[(n - 1) % _BUFFERS :: _BUFFERS]
+            length = max([widest, *(matrix.rows for matrix in writers)])
+            self._first.append(random.integers(-3, 4, (length, MOST_TOKENS), np.int8))
         self._last = [buffer.copy() for buffer in self._first]
-        for index, m in enumerate(matrices):
-            y = _product(pattern[:, : m.columns], self._last[index % _BUFFERS][: m.columns])
-            self._last[(index + 1) % _BUFFERS][: m.rows] = y[(np.arange(m.rows) + index) % _PERIOD]
+        for index, matrix in enumerate(matrices):
+            x = self._last[index % _BUFFERS][: matrix.columns]
+            y = _product(pattern[:, : matrix.columns], x)
+            self._last[(index + 1) % _BUFFERS][: matrix.rows] = y[(np.arange(matrix.rows) + index) % _PERIOD]
         self.vectors = cache(self._vectors)
 
     def _vectors(self, tokens: int) -> "Vectors":
-        width = 16 if tokens <= 16 else MOST_TOKENS
+        width = _width(tokens)
         last = [
-            np.hstack([b[:, :tokens], a[:, tokens:width]])
-            for a, b in zip(self._first, self._last, strict=True)
+            np.hstack([after[:, :tokens], before[:, tokens:width]])
+            for before, after in zip(self._first, self._last, strict=True)
         ]
         return Vectors(self._gpu, [first[:, :width] for first in self._first], last)
 
 
 class Vectors:
-    """`self[n]` is what stage n reads, and stage n - 1 writes."""
+    """Holds a chain's vectors: `self[n]` is what stage n reads, and stage n - 1 writes."""
 
     def __init__(self, gpu: Gpu, first: Sequence[NDArray[Any]], last: Sequence[NDArray[Any]]) -> None:
-        self._gpu, self.width = gpu, first[0].shape[1]
-        self._first, self._last = [gpu.array(_in_panels(each)) for each in first], list(map(_in_panels, last))
+        self.width = first[0].shape[1]
+        self._gpu = gpu
+        self._first = [gpu.array(_in_panels(each)) for each in first]
+        self._last = [_in_panels(each) for each in last]
         self._buffers = [gpu.empty(each.shape, np.uint16) for each in self._first]
 
     def __getitem__(self, stage: int) -> DeviceArray:
@@ -111,32 +130,33 @@ class Vectors:
             cu.cuMemcpyDtoDAsync(buffer.pointer, first.pointer, first.nbytes, self._gpu.stream)
 
     def check(self) -> None:
-        if not all(map(np.array_equal, (buffer.get() for buffer in self._buffers), self._last)):
-            raise WrongResult("A chain of products disagrees with NumPy, so it gets no timing.")
+        for buffer, expected in zip(self._buffers, self._last, strict=True):
+            if not np.array_equal(buffer.get(), expected):
+                raise WrongResult("A chain of products disagrees with NumPy, so it gets no timing.")
 
 
 def stage_subject(name: str, source: Source, bulk: bool) -> Subject:
+    """Describes one stage to the contracts."""
+
     def inputs(values: Values, shape: tuple[Matrix, int]) -> dict[str, Any]:
         matrix, tokens = shape
-        weights, x = (
-            values(size, np.int8) % 7 - 3 for size in (matrix[:2], (matrix.columns, 16 + 16 * (tokens > 16)))
-        )
+        weights = values((matrix.rows, matrix.columns), np.int8) % 7 - 3
+        x = values((matrix.columns, _width(tokens)), np.int8) % 7 - 3
         return {"weights": _bits(weights), "x": _in_panels(x), "matrix": matrix, "tokens": tokens}
 
     def reference(weights: NDArray[Any], x: NDArray[Any], matrix: Matrix, tokens: int) -> dict[str, Any]:
-        y = _product(weights.view(bfloat16), x.view(bfloat16).transpose(0, 2, 1).reshape(matrix.columns, -1))
+        vectors = x.view(bfloat16).transpose(0, 2, 1).reshape(matrix.columns, -1)
+        y = _product(weights.view(bfloat16), vectors)
         y[:, tokens:] = 0
         return {"y": _in_panels(y)}
 
     def run(gpu: Gpu, weights: DeviceArray, x: DeviceArray, matrix: Matrix, tokens: int) -> dict[str, Any]:
-        packed, y = (
-            gpu.empty(matrix.nbytes // 2, np.uint16),
-            gpu.zeros((matrix.rows // 32, x.shape[1], 32), np.uint16),
-        )
+        width = x.shape[1]
+        packed = gpu.empty(matrix.nbytes // 2, np.uint16)
+        y = gpu.zeros((matrix.rows // 32, width, 32), np.uint16)
         _fill(gpu, source, matrix, weights, 0, packed)
-        stage_kernel(gpu, source, matrix, bulk, x.shape[1])(
-            packed, matrix.rows, x, y, tokens, True, True, packed, 4
-        )()
+        stage = stage_kernel(gpu, source, matrix, bulk, width)
+        stage(packed, matrix.rows, x, y, tokens, True, True, packed, 4)()
         return {"y": y}
 
     shapes = [(Matrix(32, 2048, 2), 1), (Matrix(32, 8192, 1), 11), (Matrix(96, 2048, 4), 27)]

@@ -1,0 +1,10 @@
+"""The names of the arms of `weight_stream`. One that starts with + adds to the one before."""
+
+PLAIN = "plain edges"
+PROGRAMMATIC = "+ programmatic edges"
+EARLY_LOADS = "+ loads before the wait"
+BULK = "+ bulk copies"
+EVICT_FIRST = "+ evict-first"
+PREFETCH = "+ L2 prefetch"
+LARGE = "evict-first, in large blocks"
+READ = "only reading"
