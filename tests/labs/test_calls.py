@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from jsonschema import validate
 
-from host_round_trip.trips import busy_host
+from host_round_trip.busy_host import busy_host
 from labkit.decode.verify.padding import SMOLLM2
 from labkit.errors import UsageError
 from tool_call.calls import Means, Suite

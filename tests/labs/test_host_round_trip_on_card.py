@@ -1,6 +1,7 @@
 import pytest
 
-from host_round_trip.trips import Steps
+from host_round_trip.arms import ON_CARD
+from host_round_trip.steps import Steps
 from labkit.errors import WrongResult
 
 pytestmark = pytest.mark.unsanitized
@@ -10,7 +11,7 @@ def test_every_arm_carries_the_chain_and_waits_for_a_slow_host(open_lab, gpu):
     lab = open_lab("host_round_trip")
     for name, arm in lab["ARMS"].items():
         steps = Steps(gpu, lab["kernels"], 16, 0, 2000)
-        assert steps.timer(arm(steps), 1)()["us"] >= (0 if name == lab["ON_CARD"] else 2000)
+        assert steps.timer(arm(steps), 1)()["us"] >= (0 if name == ON_CARD else 2000)
 
 
 def test_a_step_that_does_not_wait_is_caught(open_lab, gpu):
