@@ -6,13 +6,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from cuda.bindings import driver
 
-from graph_update.changes import Work, append
-from labkit.gpu import Gpu, Source, cu
-from labkit.gpu.graphs import launch_with
+from graph_update.workload import Work, append
+from labkit.gpu import Gpu, Source, cu, launch_with
 
 
 class Pair(NamedTuple):
-    """`graph(amount, False)` is the original, and with another amount the control. True adds the change."""
+    """Builds the graphs of one forbidden change.
+
+    `graph(amount, False)` is the original, and with another amount the control. True adds the change.
+    """
 
     change: str
     graph: Callable[[int, bool], Any]
@@ -21,16 +23,20 @@ class Pair(NamedTuple):
 
 
 def pairs(work: Work, launcher: Source, conditional: Callable[..., Any]) -> dict[str, Pair]:
-    gpu, flags = work.gpu, cu.CUgraphInstantiate_flags
-    words, pinned = gpu.zeros((8, 64), np.uint32), gpu.mapped(64, np.uint32)
+    """Lists the forbidden changes, by id. `conditional` adds a conditional node to a graph."""
+    gpu = work.gpu
+    words = gpu.zeros((8, 64), np.uint32)
+    pinned = gpu.mapped(64, np.uint32)
     tail = gpu.load(launcher)["finish_tail"].bind(1, 32, words, 0, 0, words)
 
     def line(amount: int, count: int = 1) -> Any:
         return work.line(work.step(amount), count)[0]
 
     def edges(amount: int, changed: bool) -> Any:
-        graph, step = gpu.graph(), work.step(amount).node()
-        append(graph, [step], append(graph, [step] * 2)[: 1 if changed else 2])
+        graph = gpu.graph()
+        step = work.step(amount).node()
+        first, second = append(graph, [step, step])
+        append(graph, [step], after=[first if changed else second])
         return graph
 
     def attributed(name: str, amount: int, value: int) -> Any:
@@ -40,9 +46,8 @@ def pairs(work: Work, launcher: Source, conditional: Callable[..., Any]) -> dict
             setting.priority = value
         else:
             setting.deviceUpdatableKernelNode.deviceUpdatable = value
-        cu.cuGraphKernelNodeSetAttribute(
-            node, getattr(cu.CUlaunchAttributeID, f"CU_LAUNCH_ATTRIBUTE_{name}"), setting
-        )
+        attribute = getattr(cu.CUlaunchAttributeID, f"CU_LAUNCH_ATTRIBUTE_{name}")
+        cu.cuGraphKernelNodeSetAttribute(node, attribute, setting)
         return graph
 
     def copy(amount: int, changed: bool) -> Any:
@@ -54,20 +59,27 @@ def pairs(work: Work, launcher: Source, conditional: Callable[..., Any]) -> dict
         return gpu.capture(lambda: cu.cuMemsetD2D32Async(words.pointer, 256, value, 16, rows, gpu.stream))
 
     def switch(amount: int, changed: bool) -> Any:
-        for body in conditional(graph := gpu.graph(), "SWITCH", 2 + changed)[1]:
+        graph = gpu.graph()
+        _, bodies = conditional(graph, "SWITCH", 3 if changed else 2)
+        for body in bodies:
             append(body, [work.step(amount).node()])
         return graph
 
     def swapped(amount: int, changed: bool) -> Any:
-        return work.line(tail if changed else work.step(work.arguments if amount > 1 else amount), 1)[0]
+        if changed:
+            return work.line(tail, 1)[0]
+        # The control swaps the kernel too, for an ordinary one.
+        return work.line(work.step(work.arguments if amount > 1 else amount), 1)[0]
 
     def foreign(amount: int, changed: bool) -> Any:
         return _in_another_context(gpu, work, amount) if changed else line(amount)
 
     return {
-        "node_added": Pair("adds a node", lambda n, changed: line(n, 2 + changed)),
+        "node_added": Pair("adds a node", lambda n, changed: line(n, 3 if changed else 2)),
         "edge_moved": Pair("moves an edge", edges),
-        "type_changed": Pair("makes a kernel a memset", lambda n, on: memset(n, 1) if on else line(n)),
+        "type_changed": Pair(
+            "makes a kernel a memset", lambda n, changed: memset(n, 1) if changed else line(n)
+        ),
         "context_changed": Pair("takes a kernel from another context", foreign),
         "cooperative": Pair(
             "makes a kernel cooperative",
@@ -75,8 +87,8 @@ def pairs(work: Work, launcher: Source, conditional: Callable[..., Any]) -> dict
         ),
         "priority": Pair(
             "changes a priority, under the node-priority flag",
-            lambda n, changed: attributed("PRIORITY", n, -int(changed)),
-            flags.CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY,
+            lambda n, changed: attributed("PRIORITY", n, -1 if changed else 0),
+            cu.CUgraphInstantiate_flags.CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY,
         ),
         "launcher": Pair("brings in a kernel that launches graphs", swapped),
         "device_updatable": Pair(
@@ -85,17 +97,23 @@ def pairs(work: Work, launcher: Source, conditional: Callable[..., Any]) -> dict
             control=line,
         ),
         "memory_type": Pair("makes a copy read the host's memory", copy),
-        "memset_rows": Pair("adds a row to a two-dimensional memset", lambda n, on: memset(n, 4 + on)),
+        "memset_rows": Pair(
+            "adds a row to a two-dimensional memset", lambda n, changed: memset(n, 5 if changed else 4)
+        ),
         "bodies": Pair("adds a body to a SWITCH node", switch),
     }
 
 
 def _in_another_context(gpu: Gpu, work: Work, amount: int) -> Any:
+    """Builds a graph of one step whose function belongs to a new context."""
     handle = cu.cuLibraryGetKernel(work.kernels.library, b"step")
     gpu.own(cu.cuCtxCreate(None, 0, cu.cuCtxGetDevice()), driver.cuCtxDestroy)
     try:
-        (params := work.step(amount).node()).kernel.func = cu.cuKernelGetFunction(handle)
-        append(graph := gpu.graph(), [params])
+        function = cu.cuKernelGetFunction(handle)
+        params = work.step(amount).node()
+        params.kernel.func = function
+        graph = gpu.graph()
+        append(graph, [params])
     finally:
         cu.cuCtxPopCurrent()
     return graph

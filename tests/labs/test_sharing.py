@@ -5,8 +5,9 @@ import pandas as pd
 import pytest
 
 from common.batch_job import affine, beside
-from common.links import ALONE, JOB_ALONE, Tails
-from graph_update.changes import folded
+from common.kernel_chain import ALONE, JOB_ALONE
+from common.tails import Tails
+from graph_update.workload import folded
 from labkit.errors import LabkitError
 
 

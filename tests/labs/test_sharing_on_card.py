@@ -7,8 +7,9 @@ from functools import partial
 import pytest
 
 from common.batch_job import COMPUTE, MEMORY, Job, beside
-from common.links import Links
-from graph_update.changes import Work
+from common.kernel_chain import KernelChain
+from graph_update.workload import Work
+from green_context.arms import Arm
 from labkit.decode.model.shapes import SHAPES
 from labkit.errors import WrongResult
 from llama.models import Model
@@ -25,16 +26,16 @@ def test_a_job_that_is_not_topped_up_says_so(open_lab, gpu, bound):
 
 
 def test_a_chain_out_of_order_is_caught(open_lab, gpu):
-    links = Links(gpu, open_lab("stream_priority")["kernels"], 3)
-    links._links.reverse()  # the first link now reads words that nothing wrote
-    graph = gpu.instantiate(gpu.capture(lambda: links.enqueue(gpu.stream)))
+    chain = KernelChain(gpu, open_lab("stream_priority")["kernels"], 3)
+    chain._links.reverse()  # the first link now reads words that nothing wrote
+    graph = gpu.instantiate(gpu.capture(lambda: chain.enqueue(gpu.stream)))
     with pytest.raises(WrongResult, match="The chain"):
-        links.timer(graph, gpu.stream, None)()
+        chain.timer(graph, gpu.stream, None)()
 
 
 @pytest.mark.parametrize("streaming", [False, True])
 def test_a_chain_in_a_partition_is_right_beside_a_job(open_lab, gpu, streaming):
-    timer = open_lab("green_context")["chain_timer"](streaming, 20, 8, MEMORY, False, gpu)
+    timer = open_lab("green_context")["chain_timer"](streaming, 20, Arm(8, MEMORY), gpu)
     assert [timer()["chains"] for _ in range(2)] == [1, 20]
 
 

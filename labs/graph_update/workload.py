@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from common.batch_job import affine
-from labkit.gpu import DeviceArray, Gpu, Launch, Source, cu
-from labkit.gpu.graphs import add_loop
+from labkit.gpu import DeviceArray, Gpu, Launch, Source, add_loop, cu
 from labkit.measure import INTEGER_WAIVERS, Subject, Timer, expect_equal
 
 #: Prepares and yields "", then yields the name of each phase as it ends. Its argument differs every time.
@@ -17,7 +16,7 @@ PHASES = ("build", "instantiate", "upload", "change", "launch")
 
 
 def append(graph: Any, params: Sequence[Any], after: Sequence[Any] = ()) -> list[Any]:
-    """Nodes in a line, which follows the last of `after`. Gives those and the new ones."""
+    """Adds nodes in a line that follows the last of `after`. Gives those of `after` and the new ones."""
     nodes = list(after)
     for each in params:
         nodes.append(cu.cuGraphAddNode(graph, nodes[-1:] or None, None, len(nodes[-1:]), each))
@@ -25,7 +24,7 @@ def append(graph: Any, params: Sequence[Any], after: Sequence[Any] = ()) -> list
 
 
 def folded(runs: Sequence[tuple[int, int]]) -> int:
-    """The word, from 0, after so many steps with each amount."""
+    """Computes the word, from 0, after so many steps with each amount."""
     word = np.zeros(1, np.uint32)
     for steps, amount in runs:
         word = affine(word, steps, amount)
@@ -33,19 +32,24 @@ def folded(runs: Sequence[tuple[int, int]]) -> int:
 
 
 class Work:
-    """A line of `count` steps. With `looping` it is the body of a WHILE node that makes one pass."""
+    """Builds lines of `count` steps. With `looping` each is the body of a WHILE node that makes one pass."""
 
     def __init__(self, gpu: Gpu, source: Source, count: int, looping: bool = False) -> None:
-        self.gpu, self.count, self._looping, self.kernels = gpu, count, looping, gpu.load(source)
-        self._state, self.arguments = gpu.zeros(2, np.uint32), gpu.array(np.ones(2, np.uint32))
+        self.gpu = gpu
+        self.count = count
+        self._looping = looping
+        self.kernels = gpu.load(source)
+        self._state = gpu.zeros(2, np.uint32)  # the word, and the loop's count of passes
+        self.arguments = gpu.array(np.ones(2, np.uint32))
         self.word = self._state[:1]
 
     def step(self, amount: int | DeviceArray) -> Launch:
+        """Binds a step that adds `amount`, which it reads from memory if that is an array."""
         name = "step_from_memory" if isinstance(amount, DeviceArray) else "step"
         return self.kernels[name].bind(1, 1, self.word, amount)
 
     def graph(self, fill: Callable[[Any], list[Any]]) -> tuple[Any, list[Any]]:
-        """`fill` adds the nodes, and gives them."""
+        """Builds a graph whose nodes `fill` adds and gives. Gives the graph and those nodes."""
         graph = self.gpu.graph()
         loop, body = add_loop(graph) if self._looping else (0, graph)
         nodes = fill(body)
@@ -54,11 +58,13 @@ class Work:
         return graph, nodes
 
     def line(self, step: Launch, count: int = 0) -> tuple[Any, list[Any]]:
+        """Builds a graph that repeats `step`. Gives the graph and its nodes."""
         return self.graph(lambda graph: append(graph, [step.node()] * (count or self.count)))
 
     def ready(self, graph: Any) -> Any:
-        """Instantiated, and launched once."""
-        self.run(executable := self.gpu.instantiate(graph))
+        """Instantiates `graph`, and launches it once."""
+        executable = self.gpu.instantiate(graph)
+        self.run(executable)
         return executable
 
     def run(self, executable: Any) -> None:
@@ -66,17 +72,18 @@ class Work:
         cu.cuStreamSynchronize(self.gpu.stream)
 
     def take(self) -> int:
-        """The word, which starts again from 0."""
+        """Reads the word, and sets it back to 0."""
         word = int(self._state.get()[0])
         self._state.set(np.zeros(2, np.uint32))
         return word
 
     def timer(self, request: Request) -> Timer:
-        """A request returns what should have run, as `folded` takes it."""
+        """Times a request's phases, and checks the word against the steps that the request returns."""
         amounts = iter(range(2, 2**31))
 
         def sample() -> dict[str, float]:
-            phases, times = request(next(amounts)), dict.fromkeys(PHASES, 0.0)
+            phases = request(next(amounts))
+            times = dict.fromkeys(PHASES, 0.0)
             next(phases)
             self.take()
             try:
@@ -92,6 +99,8 @@ class Work:
 
 
 def step_subject(source: Source) -> Subject:
+    """Describes the three kinds of step to the contracts."""
+
     def reference(word: Any, amounts: Any) -> dict[str, Any]:
         for amount in amounts:
             word = 5 * (5 * word + amount) + 3

@@ -1,0 +1,13 @@
+"""The names of the arms of `stream_priority`."""
+
+EQUAL = "equal priority"
+STREAM = "high-priority stream"
+NODES = "high-priority nodes"
+LOOP = "WHILE, high-priority stream"
+LOOP_NODES = "WHILE, high-priority nodes"
+EDGES = "high, programmatic edges"
+EDGES_ALONE = "alone, programmatic edges"
+EQUAL_APART = "equal, job in another process"
+STREAM_APART = "high, job in another process"
+NO_FLAG = "no flag"
+LOW_NODES = "flag, low nodes"
