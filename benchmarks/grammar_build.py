@@ -16,9 +16,12 @@ from typing import Any
 
 from labkit.decode import load_grammar
 from labkit.decode.toollist.definitions import read_definitions
-from labkit.decode.verify.padding import SMOLLM2, padded_tokenizer
-from labkit.decode.verify.peer_grammars import Llguidance, XGrammar
 from labkit.measure.optional import versions
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "labs"))
+
+from tool_call.padded_tokenizer import SMOLLM2, padded_tokenizer
+from tool_call.peer_grammars import Llguidance, XGrammar
 
 TARGET_SECONDS, TARGET_MIB = 1.5, 64
 

@@ -11,8 +11,11 @@ from typing import Any
 from jsonschema import Draft202012Validator
 
 from labkit.decode import Grammar, UnenforcedKeyword, load_grammar
-from labkit.decode.verify.suites import read_suite, standard
 from labkit.errors import UsageError
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "labs"))
+
+from tool_call.bfcl import read_suite, standard
 
 
 def compiled(tools: list[Any]) -> Grammar | None:

@@ -1,6 +1,7 @@
 """A real model's greedy calls, on the CPU: the passes that they need, and what skipping changes."""
 
 import argparse
+import sys
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -10,8 +11,11 @@ from transformers import AutoModelForCausalLM
 
 from labkit.decode import Grammar, load_grammar
 from labkit.decode.engine import passes
-from labkit.decode.verify.padding import SMOLLM2
-from labkit.decode.verify.suites import Case, read_suite
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "labs"))
+
+from tool_call.bfcl import Case, read_suite
+from tool_call.padded_tokenizer import SMOLLM2
 
 CAP = 128
 

@@ -8,8 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from labkit.decode import Trie
-from labkit.decode.sampler import MAX_BLOCKS, MEETING_BYTES
-from labkit.decode.sampler.reference import argmax, unpack
+from labkit.decode.sampler import MAX_BLOCKS, MEETING_BYTES, argmax, unpack
 from labkit.gpu import DeviceArray, Gpu, Launch, Source, cu
 from labkit.gpu.card import attribute
 

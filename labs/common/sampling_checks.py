@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from common.names import Names, made_up
 from common.rows import Inputs, Rows, best_tokens, inputs_at, launch_all
 from labkit.decode import DEAD_END, FINISHED, Sampler, Trie
-from labkit.decode.sampler.reference import argmax, gumbel
+from labkit.decode.sampler import argmax, gumbel
 from labkit.gpu import DeviceArray, Gpu, Source
 from labkit.measure import Subject, Values
 

@@ -8,9 +8,9 @@ from functools import cache
 import numpy as np
 from cuda.bindings import driver
 
+from decoder.torch_peers import CompiledStep, Generate
 from decoder.workload import Tokens, Workload
 from labkit.decode import Decoder
-from labkit.decode.verify import peers
 from labkit.errors import WrongResult
 from labkit.gpu import DeviceArray, Gpu, Source, cu
 from labkit.gpu.card import attribute
@@ -96,7 +96,7 @@ def _ends_without_a_step(work: Workload, reply: Tokens) -> bool:
 
 def compiled_step(work: Workload, gpu: Gpu) -> Timer:
     prompt, slots = work.prompt(1), -(-(work.prompt_tokens + work.new_tokens) // 16) * 16
-    step, agreement = peers.CompiledStep(work.folder, gpu.device.device_id, slots), cache(work.agreement)
+    step, agreement = CompiledStep(work.folder, gpu.device.device_id, slots), cache(work.agreement)
 
     def sample() -> dict[str, float]:
         step.prefill(prompt)
@@ -109,7 +109,7 @@ def compiled_step(work: Workload, gpu: Gpu) -> Timer:
 
 
 def generating(work: Workload, gpu: Gpu) -> Timer:
-    generate, prompts = peers.Generate(work.folder, gpu.device.device_id), [work.prompt(i) for i in range(8)]
+    generate, prompts = Generate(work.folder, gpu.device.device_id), [work.prompt(i) for i in range(8)]
 
     def sample() -> float:
         start = time.perf_counter_ns()

@@ -12,13 +12,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from common.checks.real_prompts import real_prompts
 from labkit.decode import Checkpoint, Decoder, Trie, load_checkpoint, load_tools
-from labkit.decode.grammar.tokenizer import Tokenizer
+from labkit.decode.grammar import Tokenizer
 from labkit.decode.model import neox
 from labkit.decode.request import Engine
 from labkit.decode.tiny import KERNELS, Memory
 from labkit.decode.verify.coherence import check_coherence
-from labkit.decode.verify.prompts import real_prompts
 from labkit.errors import UsageError, WrongResult
 from labkit.gpu import Gpu
 

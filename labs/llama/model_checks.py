@@ -9,19 +9,20 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from common.torch_memory import release_torch
+from common.checks.real_prompts import real_prompts
+from common.peers.torch_memory import release_torch
+from common.peers.tuned_step import TunedStep
 from labkit.decode import Trie, load_checkpoint
-from labkit.decode.grammar.tokenizer import Tokenizer
-from labkit.decode.model.files import whole_in_cache
+from labkit.decode.grammar import Tokenizer
+from labkit.decode.model import whole_in_cache
 from labkit.decode.verify.coherence import check_coherence
-from labkit.decode.verify.in_transformers import InTransformers
-from labkit.decode.verify.padding import SMOLLM2
-from labkit.decode.verify.prompts import real_prompts
-from labkit.decode.verify.tuned_step import TunedStep
 from labkit.errors import WrongResult
 from labkit.gpu import Gpu
 from labkit.measure import Timer
+from llama.in_transformers import InTransformers
 from llama.models import NEW, Model, Tokens, errors, reference
+
+SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 def on_real_text(gpu: Gpu, source: str, seed: int, bound: float) -> pd.DataFrame:

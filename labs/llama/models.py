@@ -14,7 +14,7 @@ from labkit.decode import Checkpoint, Decoder, load_checkpoint
 from labkit.decode.engine import Chain, chain_engine
 from labkit.decode.model import NEOX, Config, cost, llama, neox, seeded
 from labkit.decode.request import Engine
-from labkit.decode.sampler.reference import gumbel
+from labkit.decode.sampler import gumbel
 from labkit.errors import WrongResult
 from labkit.gpu import Gpu
 

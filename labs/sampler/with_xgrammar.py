@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from common.names import Names
 from common.placements import scattered
 from labkit.decode import Sampler, Trie
-from labkit.decode.sampler.reference import argmax, unpack
+from labkit.decode.sampler import argmax, unpack
 from labkit.gpu import Gpu
 from labkit.measure import Timer, expect_equal, graph_timer, interleave, wall_timer
 from sampler.arms import BOUND, CALLED, MASKED, ON_THE_HOST, XGRAMMAR, XGRAMMAR_MASK

@@ -13,15 +13,15 @@ import pandas as pd
 
 from labkit.decode import Checkpoint, Grammar, load_grammar
 from labkit.decode.engine import Pass, passes
-from labkit.decode.grammar.vocabulary import read_vocabulary
-from labkit.decode.model.shapes import SHAPES, seeded
-from labkit.decode.verify.padding import padded_tokenizer
-from labkit.decode.verify.peer_grammars import Llguidance
-from labkit.decode.verify.suites import Case, read_suite
+from labkit.decode.grammar import read_vocabulary
+from labkit.decode.model import SHAPES, seeded
 from labkit.errors import UsageError
 from labkit.measure import Estimate
 from labkit.measure.stats import AGAIN
+from tool_call.bfcl import Case, read_suite
 from tool_call.own_calls import FREE_TEXT, OWN_CALLS
+from tool_call.padded_tokenizer import padded_tokenizer
+from tool_call.peer_grammars import Llguidance
 
 SHAPE = SHAPES["1b"]
 MOST_TOKENS, CONTEXT = 250, 8192  # of a call; of a prompt with its call

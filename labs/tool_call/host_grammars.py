@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from common.torch_memory import release_torch
+from common.peers.torch_memory import release_torch
+from common.peers.tuned_step import TunedStep
 from labkit.decode import Sampler
 from labkit.decode.engine import WIDTH
-from labkit.decode.verify.peer_grammars import XGrammar
-from labkit.decode.verify.tuned_step import TunedStep
 from labkit.gpu import DeviceArray, Gpu, cu
 from labkit.gpu.graphs import set_attribute
 from labkit.measure import expect_equal
 from tool_call.calls import SHAPE, Call, Suite
+from tool_call.peer_grammars import XGrammar
 from tool_call.scripting import Scripted
 
 _WORDS = -(-SHAPE.vocabulary // 32)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from labkit.decode.verify.suites import Case
+from tool_call.bfcl import Case
 
 TEXT, WHOLE, NUMBER, FLAG = ({"type": name} for name in ("string", "integer", "number", "boolean"))
 

@@ -12,7 +12,7 @@ import numpy as np
 from labkit.decode import Decoder
 from labkit.decode.engine import WIDTH, Chain, Pass
 from labkit.decode.request import Engine, Request, Run, capture_pass
-from labkit.decode.sampler.reference import unpack
+from labkit.decode.sampler import unpack
 from labkit.errors import UsageError
 from labkit.gpu import DeviceArray, Gpu, Launch, Source
 from labkit.gpu.defines import with_defines

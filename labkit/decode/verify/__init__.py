@@ -1,1 +1,1 @@
-"""What a decoder is held to: the coherence check, and other libraries."""
+"""The coherence check, which holds a decoder to a reference on real prompts."""

@@ -9,7 +9,7 @@ import pytest
 from labkit.decode import Decoder, load_checkpoint
 from labkit.decode.engine import Chain, chain_engine
 from labkit.decode.model import llama
-from labkit.decode.verify.in_transformers import InTransformers
+from llama.in_transformers import InTransformers
 from tests.decode.engine.real_layers import TOKENS, save_cuts
 
 TEXT = list(range(TOKENS))

@@ -10,7 +10,7 @@ from labkit.decode import Checkpoint, load_checkpoint
 from labkit.decode.grammar.tokenizer import Tokenizer
 from labkit.decode.model import llama
 from labkit.decode.model.shapes import SHAPES
-from labkit.decode.verify.in_transformers import InTransformers, config_json
+from llama.in_transformers import InTransformers, config_json
 from tests.decode.llama_models import FAMILY, ids, save, small
 
 BOUND = 1e-4

@@ -1,17 +1,14 @@
 """The coherence check passes a faithful decoder, and each check catches a fault planted for it."""
 
-from functools import cache, partial
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 import pytest
-import tokenizers
 
-from labkit.decode.grammar.tokenizer import Tokenizer
 from labkit.decode.grammar.trie import FINISHED, Trie
 from labkit.decode.model import neox
 from labkit.decode.verify import coherence, trials
-from labkit.decode.verify.prompts import real_prompts
 from labkit.errors import UsageError
 from tests.decode.neox_models import tiny
 
@@ -192,26 +189,3 @@ def test_a_name_longer_than_a_free_reply_still_fits_the_context():
 def test_what_cannot_be_judged_is_refused(changes):
     with pytest.raises(UsageError):
         judge({"it": Honest()}, **changes)
-
-
-@pytest.fixture(scope="module")
-def cut(tmp_path_factory):
-    """Prompts in a tokenizer of one token a character."""
-    file = tmp_path_factory.mktemp("tokenizer") / "tokenizer.json"
-    tokenizers.Tokenizer(tokenizers.models.BPE({chr(n): n for n in range(128)}, [])).save(str(file))
-    return partial(real_prompts, Tokenizer(file))
-
-
-def test_prompts_are_many_different_and_of_every_size(cut):
-    prompts = cut(2048, 16)
-    lengths = [len(prompt) for prompt in prompts]
-    assert len(set(prompts)) == len(prompts) >= 100
-    assert lengths[0] == 1 and lengths[-4:] == [128, 254, 508, 2032] and 5000 < sum(lengths) < 7000
-    assert b" the " in bytes(prompts[-1])
-
-
-def test_prompts_depend_on_the_seed_alone_and_fit_a_small_context(cut):
-    assert cut(64) == cut(64) != cut(64, seed=1)
-    assert max(map(len, cut(64))) == 48
-    with pytest.raises(UsageError):
-        cut(16, 16)

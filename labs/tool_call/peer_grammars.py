@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from labkit.decode.grammar.vocabulary import read_vocabulary
-from labkit.decode.schema.formats import FORMATS
-from labkit.decode.verify.suites import standard
+from labkit.decode.grammar import read_vocabulary
+from labkit.decode.schema import FORMATS
+from tool_call.bfcl import standard
 
 Tools = Sequence[Mapping[str, Any]]
 

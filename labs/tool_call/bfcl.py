@@ -7,9 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from labkit.decode.inputs.quoting import shown
-from labkit.decode.inputs.text_file import read_text
-from labkit.decode.toollist.json_text import documents
+from labkit.decode.inputs import read_text, shown
+from labkit.decode.toollist import documents
 from labkit.errors import UsageError
 
 _TYPES = {"dict": "object", "float": "number", "tuple": "array"}

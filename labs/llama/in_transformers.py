@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from labkit.decode.model.checkpoint import Checkpoint
-from labkit.decode.model.config import Config
-from labkit.decode.verify.torch_calls import as_tensor, quiet, token_ids
+from common.peers.torch_calls import as_tensor, quiet, token_ids
+from labkit.decode import Checkpoint
+from labkit.decode.model import Config
 
 
 def config_json(config: Config) -> dict[str, Any]:

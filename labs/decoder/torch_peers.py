@@ -8,29 +8,11 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import NDArray
 
-from labkit.decode.grammar.trie import FINISHED, Trie
-from labkit.decode.verify.torch_calls import quiet, token_ids
+from common.peers.torch_calls import quiet, token_ids
+from labkit.decode import FINISHED, Trie
 from labkit.errors import UsageError
-from labkit.measure import optional
 
-_PACKAGES = ("torch", "transformers")
 _HEAD_ROWS = 256  # all the logits of a long context would take 400 MB of the card
-
-
-def missing(device: int = 0) -> str:
-    """Why the baselines cannot run on that card, and the remedy. Empty if they can."""
-    if reason := optional.missing(*_PACKAGES, device=device):
-        return reason
-    try:
-        with quiet():
-            from transformers import GPTNeoXForCausalLM, StaticCache  # noqa: F401
-    except Exception as error:  # a broken installation raises more than ImportError
-        return f"transformers does not import ({error}). Run {optional.REMEDY}."
-    return ""
-
-
-def versions() -> str:
-    return optional.versions(*_PACKAGES)
 
 
 class CompiledStep:

@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from labkit.decode.model.checkpoint import Checkpoint
-from labkit.decode.model.config import Config, embeddings
-from labkit.decode.model.rotary import angles
-from labkit.decode.verify.torch_calls import as_tensor, quiet
+from common.peers.torch_calls import as_tensor, quiet
+from labkit.decode import Checkpoint
+from labkit.decode.model import Config, angles, embeddings
 from labkit.errors import UsageError
 
 _TUNED = {"options": {"coordinate_descent_tuning": True}}

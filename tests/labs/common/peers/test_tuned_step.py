@@ -2,8 +2,8 @@
 
 import pytest
 
+from common.peers.tuned_step import TunedStep
 from labkit.decode.model import llama
-from labkit.decode.verify.tuned_step import TunedStep
 from labkit.errors import UsageError
 from tests.decode.llama_models import ids, small
 

@@ -5,7 +5,7 @@ import random
 import shutil
 from pathlib import Path
 
-from labkit.decode.grammar.tokenizer import locate
+from labkit.decode.grammar import locate
 from labkit.errors import UsageError
 
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"

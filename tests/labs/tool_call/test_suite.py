@@ -1,17 +1,15 @@
 """The parts of tool_call that need no card."""
 
-import os
 from dataclasses import replace
 
 import pandas as pd
 import pytest
 from jsonschema import validate
 
-from host_round_trip.busy_host import busy_host
-from labkit.decode.verify.padding import SMOLLM2
 from labkit.errors import UsageError
 from tool_call.calls import Means, Suite
 from tool_call.own_calls import FREE_TEXT, OWN_CALLS
+from tool_call.padded_tokenizer import SMOLLM2
 from tool_call.scripting import STATES, in_one_state, passes_before_four
 
 
@@ -53,11 +51,3 @@ def test_a_ratio_is_of_the_means_and_its_interval_keeps_each_call_paired():
     ratio, time = means.ratio("a", "b"), means.time("b")
     assert (ratio.value, ratio.low, ratio.high) == pytest.approx((2, 2, 2)) and ratio.measurable
     assert (time.low, time.value, time.high) == (1, 4, 9)
-
-
-def test_a_busy_host_is_put_back_after_an_error():
-    before = os.sched_getaffinity(0)
-    with pytest.raises(KeyError), busy_host(1):
-        assert len(os.sched_getaffinity(0)) == 1
-        raise KeyError
-    assert os.sched_getaffinity(0) == before

@@ -3,7 +3,7 @@
 import random
 from itertools import chain
 
-from labkit.decode.grammar.tokenizer import Tokenizer
+from labkit.decode.grammar import Tokenizer
 from labkit.errors import UsageError
 
 _LONGEST_ORDINARY = 128

@@ -5,9 +5,9 @@ from importlib.util import find_spec
 import numpy as np
 import pytest
 
+from decoder import torch_peers
 from labkit.decode.grammar.trie import Trie
 from labkit.decode.model import neox
-from labkit.decode.verify import peers
 from labkit.errors import UsageError
 from tests.decode.neox_models import save, tiny
 
@@ -25,33 +25,14 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def step(folder):
-    return peers.CompiledStep(folder, "cpu", SLOTS, backend="aot_eager")
-
-
-def test_absent_packages_are_named_with_the_remedy(monkeypatch):
-    monkeypatch.setattr("labkit.measure.optional.find_spec", lambda name: None)
-    assert peers.missing() == "Not installed: torch, transformers. Run pip install -e '.[peers]'."
-    assert peers.versions() == "torch absent, transformers absent"
-
-
-@needs_peers
-@pytest.mark.parametrize(
-    ("usable", "cause"), [(False, "cannot use CUDA"), (True, "does not run on this card (no kernel image)")]
-)
-def test_torch_must_be_able_to_run_a_kernel_on_this_card(monkeypatch, usable, cause):
-    def refuse(*args, **kwargs):
-        raise RuntimeError("no kernel image\nand much advice")
-
-    monkeypatch.setattr("torch.cuda.is_available", lambda: usable)
-    monkeypatch.setattr("torch.ones", refuse)
-    assert cause in peers.missing()
+    return torch_peers.CompiledStep(folder, "cpu", SLOTS, backend="aot_eager")
 
 
 @needs_peers
 def test_the_compiled_step_matches_plain_generate_and_never_recompiles(folder, step):
     import torch
 
-    plain = peers._load(folder, "cpu", torch.float16, "sdpa")
+    plain = torch_peers._load(folder, "cpu", torch.float16, "sdpa")
     for prompt in (PROMPT * 3, PROMPT[:1], PROMPT[:2], PROMPT):
         ids = torch.tensor([prompt])
         expected = plain.generate(
@@ -91,7 +72,7 @@ def test_the_cache_can_be_filled_but_not_overrun(step):
 
 @needs_peers
 def test_generate_takes_the_best_allowed_token_and_stops_at_an_end(folder):
-    generate = peers.Generate(folder, "cpu")
+    generate = torch_peers.Generate(folder, "cpu")
     for names in ([(4, 5, 6), (4, 5), (9, 10), (30, 31, 32)], [(50, 51), (60, 61, 62)]):
         trie, expected, node = Trie.build(names, [0, 2], MODEL.config.vocabulary), (), 0
         while len(allowed := trie.allowed(node)):
@@ -103,8 +84,8 @@ def test_generate_takes_the_best_allowed_token_and_stops_at_an_end(folder):
 
 @needs_peers
 def test_float32_matches_numpy_and_prints_nothing(folder, capfd, monkeypatch):
-    monkeypatch.setattr(peers, "_HEAD_ROWS", 4)
-    found = peers.Float32(folder, "cpu")(PROMPT * 2, 3)
+    monkeypatch.setattr(torch_peers, "_HEAD_ROWS", 4)
+    found = torch_peers.Float32(folder, "cpu")(PROMPT * 2, 3)
     assert found.dtype == np.float32
     np.testing.assert_allclose(found, neox.logits(MODEL, PROMPT * 2, 3), atol=1e-4)
     assert capfd.readouterr() == ("", "")

@@ -1,0 +1,1 @@
+"""The baselines in other libraries that two labs or more are compared with."""

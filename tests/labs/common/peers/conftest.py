@@ -1,0 +1,3 @@
+from tests.decode.conftest import transformers
+
+__all__ = ["transformers"]
