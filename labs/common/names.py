@@ -12,10 +12,8 @@ from labkit.decode import Trie, load_tools
 
 _SERVICES = """git mail chat drive docs sheets calendar tickets wiki crm billing search maps files db queue
 logs metrics deploy dns vault users orders stock ship pay notes tasks forms video photos music"""
-_VERBS, _NOUNS = (
-    "get list create update delete find sync export",
-    "item user group comment label event record report",
-)
+_VERBS = "get list create update delete find sync export"
+_NOUNS = "item user group comment label event record report"
 _ENDINGS = ["", "", "", " s", " _by _id", " s _by _date"]
 
 
@@ -26,23 +24,32 @@ class Names:
     warnings: Sequence[str] = ()
 
     def along(self, count: int, seed: int) -> NDArray[np.int32]:
-        """The root, and then nodes as often as a decoder meets them on its way through random names."""
-        rng, nodes = np.random.default_rng(seed), list[int]()
+        """Picks the root, and then nodes as often as a decoder meets them on its way through random names."""
+        rng = np.random.default_rng(seed)
+        nodes: list[int] = []
         for name in rng.integers(len(self.sequences), size=count):
             nodes += accumulate(self.sequences[name], self.trie.advance, initial=0)
         return np.array([0, *rng.choice(nodes, count - 1, replace=False)], np.int32)
 
     def sizes(self) -> pd.DataFrame:
         trie = self.trie
-        sizes = {"names": len(self.sequences), "logits": trie.vocabulary, "nodes": trie.nodes}
-        sizes |= {"widest node": trie.max_children, "bytes as lists": trie.nbytes}
-        sizes |= {"bytes as dense masks": trie.nodes * trie.bitmask(0).nbytes}
-        return pd.DataFrame([{**sizes, **({"warnings": " ".join(self.warnings)} if self.warnings else {})}])
+        row: dict[str, int | str] = {
+            "names": len(self.sequences),
+            "logits": trie.vocabulary,
+            "nodes": trie.nodes,
+            "widest node": trie.max_children,
+            "bytes as lists": trie.nbytes,
+            "bytes as dense masks": trie.nodes * trie.bitmask(0).nbytes,
+        }
+        if self.warnings:
+            row["warnings"] = " ".join(self.warnings)
+        return pd.DataFrame([row])
 
 
 def made_up(count: int, vocabulary: int, seed: int) -> Names:
-    """Each word gets a random id, and the two highest ids end a name."""
-    rng, spelled = np.random.default_rng(seed), dict[str, None]()
+    """Makes up `count` names. Each word gets a random id, and the two highest ids end a name."""
+    rng = np.random.default_rng(seed)
+    spelled: dict[str, None] = {}
     while len(spelled) < count:
         service, verb, noun = (rng.choice(words.split()) for words in (_SERVICES, _VERBS, _NOUNS))
         spelled[f"{service} _{verb} _{noun}{rng.choice(_ENDINGS)}"] = None
@@ -55,7 +62,7 @@ def made_up(count: int, vocabulary: int, seed: int) -> Names:
 def from_file(
     path: str, tokenizer: str, prefix: str, suffix: str, end_tokens: Sequence[int], vocabulary: int
 ) -> Names:
-    """Over at least `vocabulary` logits. With 0, over a real tokenizer's own, or else 131,072."""
+    """Loads a tool list over at least `vocabulary` logits. With 0, a real tokenizer's own, or 131,072."""
     yours = load_tools(path, tokenizer or None, prefix=prefix, suffix=suffix, end_tokens=end_tokens)
     asked = vocabulary or (131072 if tokenizer in ("", "bytes") else 0)
     width = max(asked, -(-yours.trie.vocabulary // 64) * 64, 1024)

@@ -13,11 +13,14 @@ _T = TypeVar("_T")
 
 
 def scattered(make: Callable[[Gpu], _T], copies: int, seed: int) -> Callable[[Gpu], list[_T]]:
-    """For `interleave(shared=...)`: `copies` of whatever `make` allocates, with new random gaps each time."""
+    """Makes an `interleave(shared=...)` that calls `make` `copies` times, with new random gaps each time."""
     rng = np.random.default_rng(seed)
-    return lambda gpu: [
-        (gpu.empty(512 * int(rng.integers(1, 64)), np.uint8), make(gpu))[1] for _ in range(copies)
-    ]
+
+    def after_a_gap(gpu: Gpu) -> _T:
+        gpu.empty(512 * int(rng.integers(1, 64)), np.uint8)  # the scope keeps it
+        return make(gpu)
+
+    return lambda gpu: [after_a_gap(gpu) for _ in range(copies)]
 
 
 def in_turn(

@@ -16,8 +16,9 @@ Chase = Callable[[Gpu, str, DeviceArray, DeviceArray, int], tuple[DeviceArray, D
 
 
 def ring(nbytes: int, parts: int = 1) -> NDArray[np.uint32]:
-    """Each word points to the same word of the next 64-byte line, around its own part of the ring."""
-    offsets, part = np.arange(0, nbytes, 4, dtype=np.uint32), nbytes // parts
+    """Makes a ring whose every word points to that word of the next 64-byte line, around its own part."""
+    offsets = np.arange(0, nbytes, 4, dtype=np.uint32)
+    part = nbytes // parts
     return offsets // part * part + (offsets + 64) % part
 
 
@@ -41,8 +42,10 @@ def chase_subject(kernel: str, chase: Chase) -> Subject:
 def latency(
     gpu: Gpu, chase: Chase, arm: str, x: int, words: NDArray[Any], starts: NDArray[Any]
 ) -> pd.DataFrame:
-    """Six checked readings of the cycles a read. An arm's name starts with the memory that it reads."""
-    starts, kernel, readings = starts.astype(np.uint32), f"chase_{arm.partition(',')[0]}", []
+    """Takes six checked readings of the cycles a read. An arm's name starts with the memory that it reads."""
+    starts = starts.astype(np.uint32)
+    kernel = f"chase_{arm.partition(',')[0]}"
+    readings = []
     expected = _ends(words, starts, READS)["ends"]
     with gpu.scope() as scope:
         on_device = scope.array(words), scope.array(starts)
@@ -62,8 +65,9 @@ def chased(
     starts: DeviceArray,
     reads: int,
 ) -> tuple[DeviceArray, DeviceArray]:
-    """A `Chase`, once it is given the kernels and a way to fill their bank."""
+    """Chases a ring on the card. With its first two arguments bound, it is a `Chase`."""
     fill_bank(gpu, source, words)
-    ends, cycles = gpu.empty(len(starts), np.uint32), gpu.empty(1, np.uint32)
+    ends = gpu.empty(len(starts), np.uint32)
+    cycles = gpu.empty(1, np.uint32)
     gpu.load(source)[kernel].bind(1, len(starts), words, starts, reads, ends, cycles)()
     return ends, cycles

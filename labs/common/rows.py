@@ -28,8 +28,10 @@ class Rows:
     widest: int
 
     def __post_init__(self) -> None:
-        gpu, batch = self.gpu, len(self.logits)
-        self.tokens, self.next = gpu.empty(batch, np.int32), gpu.empty(batch, np.int32)
+        gpu = self.gpu
+        batch = len(self.logits)
+        self.tokens = gpu.empty(batch, np.int32)
+        self.next = gpu.empty(batch, np.int32)
         self.meetings = gpu.zeros((batch, MEETING_BYTES), np.uint8)
         filling = max(1, 8 * attribute("MULTIPROCESSOR_COUNT") // batch)
         self.grid = (min(-(-self.vocabulary // 1024), MAX_BLOCKS, filling), batch)
@@ -43,9 +45,8 @@ class Rows:
         return self.gpu.load(source)[kernel].bind(self.grid, 256, *arguments)
 
     def masking(self, source: Source) -> Launch:
-        return self.gpu.load(source)["apply_mask"].bind(
-            self.grid, 256, self.scratch, self.vocabulary, self.masks
-        )
+        kernel = self.gpu.load(source)["apply_mask"]
+        return kernel.bind(self.grid, 256, self.scratch, self.vocabulary, self.masks)
 
     def listed(self, source: Source, kernel: str) -> Launch:
         threads = min(1024, -(-self.widest // 32) * 32)
@@ -54,7 +55,7 @@ class Rows:
 
 
 def inputs_at(trie: Trie, nodes: ArrayLike, draw: Callable[[tuple[int, int]], NDArray[Any]]) -> Inputs:
-    """A row for each of `nodes`, with logits from `draw`."""
+    """Makes a row for each of `nodes`, with logits from `draw`."""
     nodes = np.asarray(nodes, np.int32)
     return {
         "logits": draw((len(nodes), -(-trie.vocabulary // 4) * 4)),
@@ -67,9 +68,8 @@ def inputs_at(trie: Trie, nodes: ArrayLike, draw: Callable[[tuple[int, int]], ND
 
 
 def random_inputs(trie: Trie, nodes: ArrayLike, seed: int) -> Inputs:
-    return inputs_at(
-        trie, nodes, lambda shape: np.random.default_rng(seed).standard_normal(shape, np.float32)
-    )
+    rng = np.random.default_rng(seed)
+    return inputs_at(trie, nodes, lambda shape: rng.standard_normal(shape, np.float32))
 
 
 def on_card(inputs: Inputs, gpu: Gpu) -> Rows:
@@ -78,7 +78,7 @@ def on_card(inputs: Inputs, gpu: Gpu) -> Rows:
 
 
 def best_tokens(inputs: Inputs, masked: bool, noise: ArrayLike = 0) -> NDArray[np.int32]:
-    """NumPy's answer."""
+    """Computes in NumPy the token that each row must give."""
     size = inputs["vocabulary"]
     return argmax(inputs["logits"][:, :size] + noise, unpack(inputs["masks"], size) if masked else True)
 

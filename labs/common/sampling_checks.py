@@ -23,13 +23,17 @@ def _dense_inputs(values: Values, shape: tuple[int, int]) -> Inputs:
     inputs = inputs_at(Trie.build([[0]], [size - 1], size), [0] * batch, values)
     # Bits past the vocabulary too.
     inputs["masks"] = values.rng.integers(-(2**31), 2**31, inputs["masks"].shape, np.int32)
-    inputs["masks"][1:2], inputs["masks"][2:3] = 0, -1  # a row with nothing allowed, and one with everything
+    inputs["masks"][1:2] = 0  # a row with nothing allowed
+    inputs["masks"][2:3] = -1  # and one with everything
     return inputs
 
 
 def dense_subject(name: str, arm: Callable[[Rows], Steps], masked: bool) -> Subject:
     def run(gpu: Gpu, **inputs: Any) -> dict[str, DeviceArray]:
-        launch_all([*arm(rows := Rows(gpu, **inputs))] * 2)  # the second time shows that the first tidied up
+        rows = Rows(gpu, **inputs)
+        steps = arm(rows)
+        launch_all(steps)
+        launch_all(steps)  # the second time shows that the first tidied up
         return {"tokens": rows.tokens}
 
     shapes = [(1, 2), (1, 131072), (2, 200_003), (5, 4099)]
@@ -38,25 +42,21 @@ def dense_subject(name: str, arm: Callable[[Rows], Steps], masked: bool) -> Subj
 
 def scan_subject(name: str, arm: Callable[[Rows, DeviceArray], Steps], masked: bool) -> Subject:
     def run(gpu: Gpu, **inputs: Any) -> dict[str, DeviceArray]:
-        (key := gpu.empty(2, np.int32)).fill_bytes(0xFF)
+        key = gpu.empty(2, np.int32)
+        key.fill_bytes(0xFF)
         launch_all(arm(Rows(gpu, **inputs), key))
         return {"tokens": key[:1]}
 
-    return Subject(
-        name,
-        _dense_inputs,
-        lambda **inputs: {"tokens": best_tokens(inputs, masked)},
-        run,
-        [(1, 2), (1, 4099)],
-    )
+    shapes = [(1, 2), (1, 4099)]
+    return Subject(name, _dense_inputs, lambda **inputs: {"tokens": best_tokens(inputs, masked)}, run, shapes)
 
 
 def noisy_tokens(
     inputs: Inputs, masked: bool, temperature: float, seed: int, step: int = 0
 ) -> NDArray[np.int32]:
-    noise = (
-        temperature * gumbel(seed, len(inputs["logits"]), step, inputs["vocabulary"]) if temperature else 0
-    )
+    if not temperature:
+        return best_tokens(inputs, masked)
+    noise = temperature * gumbel(seed, len(inputs["logits"]), step, inputs["vocabulary"])
     return best_tokens(inputs, masked, noise)
 
 
@@ -77,9 +77,11 @@ def _walk_inputs(seed: int, values: Values, shape: tuple[int, int, int]) -> Inpu
 
 
 def _search(logits: NDArray[Any], names: Names) -> dict[str, NDArray[np.int32]]:
-    """Whole names, by a search through the list that knows nothing of tries."""
-    (steps, batch, size), ends = logits.shape, names.trie.end_tokens
-    tokens, status = np.full((steps, batch), -1, np.int32), np.zeros(batch, np.int32)
+    """Decodes whole names by a search through the list that knows nothing of tries."""
+    steps, batch, size = logits.shape
+    ends = names.trie.end_tokens
+    tokens = np.full((steps, batch), -1, np.int32)
+    status = np.zeros(batch, np.int32)
     for row in range(batch):
         left = [[*name, end] for name in names.sequences for end in ends]
         for step in range(steps):
@@ -97,8 +99,10 @@ def list_subject(
 ) -> Subject:
     def run(gpu: Gpu, logits: DeviceArray, names: Names) -> dict[str, DeviceArray]:
         steps, batch, size = logits.shape
-        fill_bank(gpu, source, words := gpu.array(names.trie.words()))
-        nodes, tokens = gpu.zeros(batch, np.int32), gpu.empty((steps, batch), np.int32)
+        words = gpu.array(names.trie.words())
+        fill_bank(gpu, source, words)
+        nodes = gpu.zeros(batch, np.int32)
+        tokens = gpu.empty((steps, batch), np.int32)
         for step in range(steps):
             arguments = words, logits[step:], size, nodes, nodes, tokens[step:]
             gpu.load(source)[kernel].bind(batch, (32, 96)[step % 2], *arguments)()
@@ -110,7 +114,8 @@ def list_subject(
 def trie_sampler_subject(name: str, seed: int) -> Subject:
     def run(gpu: Gpu, logits: DeviceArray, names: Names) -> dict[str, DeviceArray]:
         steps, batch, _ = logits.shape
-        sampler, tokens = Sampler(gpu, batch, trie=names.trie), gpu.empty((steps, batch), np.int32)
+        sampler = Sampler(gpu, batch, trie=names.trie)
+        tokens = gpu.empty((steps, batch), np.int32)
         for step in range(steps):
             sampler(logits[step], out=tokens[step])
         return {"tokens": tokens, "status": sampler.state}
