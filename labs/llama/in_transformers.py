@@ -12,7 +12,7 @@ from labkit.decode.model import Config
 
 
 def config_json(config: Config) -> dict[str, Any]:
-    """As such a model is published."""
+    """Writes `config` as such a model's config.json has it."""
     scaling = None
     if config.rope_scaling:
         factor, low, high, trained = map(float, config.rope_scaling)
@@ -39,7 +39,7 @@ def config_json(config: Config) -> dict[str, Any]:
 
 
 class InTransformers:
-    """Computes in `dtype`, "float32" or "bfloat16"."""
+    """The checkpoint in transformers, computing in `dtype`: "float32" or "bfloat16"."""
 
     def __init__(self, checkpoint: Checkpoint, device: str, dtype: str) -> None:
         import torch
@@ -58,7 +58,7 @@ class InTransformers:
             parameter.copy_(as_tensor(checkpoint.weights[name.removeprefix("model.")], device))
 
     def __call__(self, tokens: Sequence[int], first: int = 0) -> NDArray[np.float32]:
-        """The logits at positions `first` onwards."""
+        """Gives the logits at positions `first` onwards."""
         output = self.model(
             token_ids(self.model, tokens), use_cache=False, logits_to_keep=len(tokens) - first
         )

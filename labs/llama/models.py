@@ -19,16 +19,20 @@ from labkit.errors import WrongResult
 from labkit.gpu import Gpu
 
 Tokens = tuple[int, ...]
+#: Puts a loop around a chain's pass.
+MakeEngine = Callable[[Chain], Engine]
 PROMPT, NEW, TEMPERATURE = 32, 128, 0.7
 STEPS = 32  # that a step's time is taken from
 
 
 def reference(checkpoint: Checkpoint, tokens: Sequence[int], first: int = 0) -> NDArray[Any]:
-    return (neox if checkpoint.config.model_type == NEOX else llama).logits(checkpoint, tokens, first)
+    """Gives NumPy's logits at positions `first` onwards."""
+    family = neox if checkpoint.config.model_type == NEOX else llama
+    return family.logits(checkpoint, tokens, first)
 
 
 def errors(found: NDArray[Any], expected: NDArray[Any]) -> dict[str, float]:
-    """In standard deviations of a position's logits, since models differ in their scale."""
+    """Measures errors in standard deviations of a position's logits, since models differ in their scale."""
     off = np.abs(found - expected) / expected.std(1, keepdims=True)
     return {"typical": float(np.sqrt(np.square(off).mean())), "worst": float(off.max())}
 
@@ -50,27 +54,34 @@ class Model:
 
     def facts(self) -> dict[str, int]:
         config = self.checkpoint.config
-        sizes = {"layers": config.layers, "hidden": config.hidden, "vocabulary": config.vocabulary}
-        sizes |= {"positions": config.positions, "kernels": cost.kernels_a_pass(config)}
-        weights = cost.weight_bytes(config)
-        return sizes | {"weight_bytes": weights, "cache_bytes": cost.bytes_per_token(config, 1) - weights}
+        weight_bytes = cost.weight_bytes(config)
+        return {
+            "layers": config.layers,
+            "hidden": config.hidden,
+            "vocabulary": config.vocabulary,
+            "positions": config.positions,
+            "kernels": cost.kernels_a_pass(config),
+            "weight_bytes": weight_bytes,
+            "cache_bytes": cost.bytes_per_token(config, 1) - weight_bytes,  # of one position
+        }
 
     def decoder(
         self,
         gpu: Gpu,
-        loop: Callable[[Chain], Engine] = chain_engine,
+        loop: MakeEngine = chain_engine,
         context: int = PROMPT + NEW,
         **how: Any,
     ) -> Decoder:
         """Makes a decoder whose chain runs in `loop`. `how` is for the `Chain`."""
-        return Decoder(gpu, self.checkpoint, engine=loop(Chain(gpu, self.checkpoint, context, **how)))
+        chain = Chain(gpu, self.checkpoint, context, **how)
+        return Decoder(gpu, self.checkpoint, engine=loop(chain))
 
     def prompt(self, length: int = PROMPT) -> NDArray[Any]:
         return np.random.default_rng(self.seed).integers(self.checkpoint.config.vocabulary, size=length)
 
     def request(self, decoder: Decoder, prompt: NDArray[Any], new: int, **sampling: Any) -> float:
-        """Its microseconds."""
-        how = self._drawing | sampling
+        """Times a request for `new` tokens, in microseconds, and checks its reply."""
+        how = self._sampling | sampling
         start = time.perf_counter_ns()
         reply = decoder.generate(prompt, new, **how).tokens  # type: ignore[arg-type]
         elapsed = time.perf_counter_ns() - start
@@ -78,20 +89,21 @@ class Model:
         return elapsed / 1000
 
     def gaps(self, decoder: Decoder, new: int, after_each: Callable[[], object]) -> NDArray[Any]:
-        """The microseconds from each token's arrival on the host to the next one's."""
+        """Times the gaps between tokens as they arrive on the host, in microseconds."""
         prompt, arrivals = self.prompt(), []
-        for _ in (stream := decoder.stream(prompt, new, **self._drawing)):  # type: ignore[arg-type]
+        stream = decoder.stream(prompt, new, **self._sampling)  # type: ignore[arg-type]
+        for _ in stream:
             arrivals.append(time.perf_counter_ns())
             after_each()
         self._hold_to_earlier((prompt.tobytes(),), stream.wait().tokens, new)
         return np.diff(arrivals) / 1000
 
     @property
-    def _drawing(self) -> dict[str, Any]:
+    def _sampling(self) -> dict[str, Any]:
         return {"end_tokens": (), "temperature": TEMPERATURE, "seed": self.seed}
 
     def _hold_to_earlier(self, request: object, reply: Tokens, new: int) -> None:
-        """Every engine must give the same reply to the same request, every time."""
+        """Checks that `reply` agrees with every earlier one to this request, whichever engine gave it."""
         earlier = self._replies.get(request, ())
         self._replies[request] = max(earlier, reply, key=len)
         if len(reply) != new or reply[: len(earlier)] != earlier[:new]:
@@ -100,27 +112,35 @@ class Model:
             )
 
     def step(self, decoder: Decoder, length: int = PROMPT, steps: int = STEPS, **sampling: Any) -> float:
-        """The microseconds of one more token, after a prompt of this length."""
+        """Times one more token after a prompt of this length, in microseconds."""
         prompt = self.prompt(length)
         self.request(decoder, prompt, 1, **sampling)  # leaves the prompt in the cache
-        whole, first = (self.request(decoder, prompt, new, **sampling) for new in (steps + 1, 1))
+        whole = self.request(decoder, prompt, steps + 1, **sampling)
+        first = self.request(decoder, prompt, 1, **sampling)
         return (whole - first) / steps
+
+    @property
+    def _timed_reply(self) -> Tokens:
+        request = (self.prompt().tobytes(),)
+        return self._replies[request]
 
     @cached_property
     def text(self) -> Tokens:
-        """The checked prompt and reply, without the last token."""
-        return (*self.prompt().tolist(), *self._replies[self.prompt().tobytes(),][:-1])
+        """Gives the checked prompt and reply, without the last token."""
+        return (*self.prompt().tolist(), *self._timed_reply[:-1])
 
     def answer(self, gpu: Gpu) -> NDArray[Any]:
         """Makes the timed request, and gives its logits."""
-        self.request(decoder := self.decoder(gpu), self.prompt(), NEW)
+        decoder = self.decoder(gpu)
+        self.request(decoder, self.prompt(), NEW)
         return decoder.logits(self.text)
 
     def check(self, logits: NDArray[Any]) -> dict[str, float]:
         """Holds those logits, and each token that was drawn from them, to NumPy."""
-        expected, reply = reference(self.checkpoint, self.text), self._replies[self.prompt().tobytes(),]
-        found, trailing = errors(logits, expected), []
-        for step, (row, token) in enumerate(zip(expected[PROMPT - 1 :], reply, strict=True)):
+        expected = reference(self.checkpoint, self.text)
+        found = errors(logits, expected)
+        trailing = []
+        for step, (row, token) in enumerate(zip(expected[PROMPT - 1 :], self._timed_reply, strict=True)):
             noisy = row + TEMPERATURE * gumbel(self.seed, 1, step, len(row))[0]
             trailing.append((noisy.max() - noisy[token]) / row.std())
         if not (found["worst"] <= self.bound and max(trailing) <= 2 * found["worst"]):
@@ -131,17 +151,18 @@ class Model:
         return found | {"near_ties": int(np.count_nonzero(trailing))}
 
     def check_two_layers(self, gpu: Gpu, length: int) -> None:
-        """Where the whole is too much for NumPy. The kernels are the same however many layers there are."""
+        """Checks a cut of two layers, where the whole is too much for NumPy. The kernels are the same."""
         cut = Model(replace(self.checkpoint.config, layers=2, tied=True), self.seed, self.bound)
         text = cut.prompt(length).tolist()
         with Gpu(gpu.device.device_id) as own:  # weights last as long as the outermost scope
             found = cut.decoder(own, context=length).logits(text, length - 20)
-        if not (worst := errors(found, reference(cut.checkpoint, text, length - 20))["worst"]) <= self.bound:
+        worst = errors(found, reference(cut.checkpoint, text, length - 20))["worst"]
+        if not worst <= self.bound:
             raise WrongResult(f"After {length} tokens a logit is off by {worst:.3g}, so nothing is timed.")
 
 
 def check_all(models: Mapping[str, Model], gpu: Gpu) -> list[dict[str, object]]:
-    """A row for each. NumPy judges one model while the card answers for the next."""
+    """Checks each model, and gives a row for it. NumPy judges one while the card answers for the next."""
     with ThreadPoolExecutor() as pool:
         checks = {
             id: pool.submit(model.check, model.answer(gpu)) for id, model in reversed([*models.items()])

@@ -17,7 +17,10 @@ from tests.on_card import LABS
 
 
 def replays(record):
-    return Record.read(record).revision == labs_in(LABS)[record.parent.name].revision
+    """Tells whether a record is of the lab's revision, and has each experiment that the H100's has."""
+    name, stored = record.parent.name, Record.read(record)
+    newest = Record.read(LABS.parent / "results/h100-80gb-hbm3" / name / RECORD)
+    return stored.revision == labs_in(LABS)[name].revision and stored.steps.keys() >= newest.steps.keys()
 
 
 @contextmanager

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from labkit.errors import LabkitError
 from labkit.lab.findings import Findings
 from labkit.measure import Estimate
 from labkit.notebook.document import labs_in
@@ -22,6 +23,7 @@ from tests.labs.cells import lifted, replayed, replays
 
 RESULTS = CHECKOUT / "results"
 RECORDS = [path for path in sorted(RESULTS.glob("*/*/record.json")) if replays(path)]
+TOO_OLD = sorted(set(RESULTS.glob("*/*/record.json")) - set(RECORDS))
 
 
 def analysis(record):
@@ -44,6 +46,14 @@ def test_a_lifted_lab_compiles_and_replays_to_its_records_claims(in_labs, tmp_pa
     with lifted(name, tmp_path_factory.getbasetemp() / f"lifted_{name}" / "labs"):
         _, fresh = replayed(name, path, in_labs, tmp_path)
     assert_same_analysis(fresh, Record.read(path))
+
+
+@pytest.mark.parametrize("path", TOO_OLD, ids=lambda path: str(path.parent.relative_to(RESULTS)))
+def test_a_record_that_is_too_old_to_replay_says_why(in_labs, tmp_path, path):
+    with pytest.raises(
+        LabkitError, match=r"no experiment named \w+\. Measuring it needs a GPU|is of revision"
+    ):
+        replayed(path.parent.name, path, in_labs, tmp_path)
 
 
 def test_a_lifted_lab_cannot_reach_another(tmp_path):

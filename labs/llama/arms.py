@@ -1,0 +1,11 @@
+"""The names of the arms, as the tables and figures give them."""
+
+READ = "only reading"
+OURS = "device loop"
+AHEAD = "host loop, one pass ahead"
+SYNCING = "host loop, synchronising"
+PLAIN = "plain edges"
+TOP_K = "top-k 50 and top-p 0.9"
+TOP_P = "top-p 0.9"
+TAIL = "tail launch"
+WHILE = "WHILE node"
