@@ -87,7 +87,7 @@ class CompiledStep:
         self._synchronise()
 
     def tokens(self) -> tuple[int, ...]:
-        """Those generated since `prefill`."""
+        """Gives the tokens generated since `prefill`."""
         return tuple(self._output[self._start : self._stop].tolist())
 
     def _capture(self) -> Any:
@@ -127,7 +127,7 @@ class Generate:
         self._tables: WeakKeyDictionary[Trie, dict[tuple[int, ...], list[int]]] = WeakKeyDictionary()
 
     def __call__(self, prompt: Sequence[int], trie: Trie, max_tokens: int) -> tuple[int, ...]:
-        """The new tokens, the end token included."""
+        """Gives the new tokens, the end token included."""
         import torch
 
         if trie not in self._tables:
@@ -158,7 +158,7 @@ class Float32:
         self._model = _load(folder, device, torch.float32, "eager")
 
     def __call__(self, tokens: Sequence[int], first: int = 0) -> NDArray[np.float32]:
-        """The logits at positions `first` onwards."""
+        """Gives the logits at positions `first` onwards."""
         import torch
 
         if not 0 <= first < len(tokens):
@@ -169,9 +169,8 @@ class Float32:
         torch.set_float32_matmul_precision("highest")
         try:
             with torch.inference_mode():
-                hidden = model.base_model(token_ids(model, tokens), use_cache=False).last_hidden_state[
-                    0, first:
-                ]
+                output = model.base_model(token_ids(model, tokens), use_cache=False)
+                hidden = output.last_hidden_state[0, first:]
                 for row in range(0, len(logits), _HEAD_ROWS):
                     rows = slice(row, row + _HEAD_ROWS)
                     torch.from_numpy(logits[rows]).copy_(head(hidden[rows]))
@@ -194,7 +193,7 @@ def _allowed_after(trie: Trie) -> dict[tuple[int, ...], list[int]]:
 
 
 def _load(folder: str | os.PathLike[str], device: str | int, dtype: Any, attention: str) -> Any:
-    """`device` is a torch device name, or the index of a card."""
+    """Loads the model onto `device`, which is a torch device name or the index of a card."""
     with quiet():
         from transformers import GPTNeoXForCausalLM
 

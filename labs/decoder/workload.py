@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from common.checks.real_prompts import real_prompts
-from labkit.decode import Checkpoint, Decoder, Trie, load_checkpoint, load_tools
+from labkit.decode import DEAD_END, Checkpoint, Decoder, Trie, load_checkpoint, load_tools
 from labkit.decode.grammar import Tokenizer
 from labkit.decode.model import neox
 from labkit.decode.request import Engine
@@ -24,13 +24,14 @@ from labkit.gpu import Gpu
 
 Tokens = tuple[int, ...]
 BLIND = "prompt-blind"
+_SEES_ALL, _SEES_FOUR = "= at <= cached;", "= at <= cached && at + 3 >= cached;"  # in attention.cuh
 _VERBS = "get list create update delete search merge close assign export archive summarise"
 _NOUNS = "issue pull_request calendar_event file user_profile invoice branch label_set message workflow_run"
 
 
 @dataclass
 class Workload:
-    """Nothing is loaded until an experiment asks, so a replay downloads nothing."""
+    """A model, its prompts and its tool names. Nothing is loaded until an experiment asks for it."""
 
     model: str
     tools: str
@@ -54,7 +55,8 @@ class Workload:
 
     def prompt(self, number: int) -> Tokens:
         text = self.prompts[-1]
-        return text[number * self.prompt_tokens % (len(text) - self.prompt_tokens) :][: self.prompt_tokens]
+        start = number * self.prompt_tokens % (len(text) - self.prompt_tokens)
+        return text[start : start + self.prompt_tokens]
 
     @cached_property
     def names(self) -> Sequence[Tokens]:
@@ -62,8 +64,9 @@ class Workload:
             made_up = [f" {verb}_{noun}" for verb in _VERBS.split() for noun in _NOUNS.split()]
             return tuple(Tokenizer(self.folder).encode(made_up))
         listed = load_tools(self.tools, self.folder, suffix="")
-        is_text = isinstance(listed.names[0], str)
-        return (load_tools(self.tools, self.folder, prefix=" ", suffix="") if is_text else listed).sequences
+        if isinstance(listed.names[0], str):  # and not token ids
+            listed = load_tools(self.tools, self.folder, prefix=" ", suffix="")
+        return listed.sequences
 
     @cached_property
     def trie(self) -> Trie:
@@ -71,10 +74,13 @@ class Workload:
 
     @cached_property
     def long_trie(self) -> Trie:
-        """Names strung together to `new_tokens`, so that a constrained reply is as long as a free one."""
+        """Strings names together to `new_tokens`, so that a constrained reply is as long as a free one."""
         names, length = self.names, self.new_tokens
-        strung = ([t for j in range(length) for t in names[(i + j) % len(names)]] for i in range(len(names)))
-        return self._trie_of([name[:length] for name in strung])
+        strung = []
+        for first in range(len(names)):
+            in_turn = (names[number % len(names)] for number in range(first, first + length))
+            strung.append([token for name in in_turn for token in name][:length])
+        return self._trie_of(strung)
 
     @cached_property
     def name_cap(self) -> int:
@@ -95,20 +101,25 @@ class Workload:
         return neox.logits(self.checkpoint, tokens, first)
 
     def check(self, prompt: Tokens, reply: Tokens, length: int, trie: Trie | None = None) -> None:
-        if (case := (prompt, reply, length, trie)) in self._checked:
+        """Checks that `reply` has `length` tokens, each the reference's choice or a near-tie with it."""
+        case = prompt, reply, length, trie
+        if case in self._checked:
             return
         node = 0
         for row, token in zip(self.reference(prompt + reply[:-1], len(prompt) - 1), reply, strict=True):
-            best, node = (
-                (row[trie.allowed(node)].max(), trie.advance(node, token)) if trie else (row.max(), 0)
-            )
-            if len(reply) != length or node < -1 or not best - row[token] <= 2 * self.bound:
+            if trie:
+                best = row[trie.allowed(node)].max()
+                node = trie.advance(node, token)
+            else:
+                best = row.max()
+            if len(reply) != length or node == DEAD_END or not best - row[token] <= 2 * self.bound:
                 raise WrongResult(f"A timed reply is not the reference's: {reply}")
         self._checked.add(case)
 
     def request(self, decoder: Decoder, length: int, trie: Trie | None = None, which: int = 1) -> float:
-        """The microseconds that one checked request takes."""
-        prompt, ends = self.prompt(which), None if trie else ()
+        """Times one request, in microseconds, and checks its reply."""
+        prompt = self.prompt(which)
+        ends = None if trie else ()
         decoder.forget()  # or the chain engine would not read the prompt again
         start = time.perf_counter_ns()
         reply = decoder.generate(prompt, length, trie=trie, end_tokens=ends)
@@ -117,8 +128,9 @@ class Workload:
         return elapsed / 1000
 
     def times(self, decoder: Decoder, trie: Trie | None = None) -> dict[str, float]:
-        """A whole request over its tokens, one step with the prompt taken out, and the first token."""
-        whole, first = self.request(decoder, self.new_tokens, trie), self.request(decoder, 1, trie)
+        """Times a whole request over its tokens, one step with the prompt taken out, and the first token."""
+        whole = self.request(decoder, self.new_tokens, trie)
+        first = self.request(decoder, 1, trie)
         return {
             "us": whole / self.new_tokens,
             "step_us": (whole - first) / (self.new_tokens - 1),
@@ -128,26 +140,48 @@ class Workload:
     def judge(
         self, decoders: Mapping[str, Decoder], reference: Any, prompts: Sequence[Tokens]
     ) -> pd.DataFrame:
-        """The coherence check. Only the decoder named BLIND may fail it."""
+        """Runs the coherence check. Only the decoder named BLIND may fail it."""
         table = check_coherence(decoders, reference, prompts, self.trie, self.names, self.bound)
         honest = table[table["decoder"] != BLIND]
-        if len(unused := honest[honest["cases"] == 0]):
+        unused = honest[honest["cases"] == 0]
+        if len(unused):
             raise UsageError(f"No prompt exercises {unused['check'].iloc[0]} at this logit_bound: lower it.")
-        if len(failed := honest[honest["failures"] > 0]):
+        failed = honest[honest["failures"] > 0]
+        if len(failed):
             raise WrongResult(
                 f"The decoder is not coherent, so it gets no timing: {failed.to_dict('records')}"
             )
         return table.assign(prompts=len(prompts))
 
     def prompt_blind(self, gpu: Gpu, engine: str) -> Decoder:
-        """A decoder whose attention sees only the last four positions."""
+        """Makes a decoder whose attention sees only the last four positions."""
         with tempfile.TemporaryDirectory() as folder:
-            attention = Path(shutil.copytree(KERNELS, folder, dirs_exist_ok=True), "attention.cuh")
-            attention.write_text(
-                attention.read_text().replace("= at <= cached;", "= at <= cached && at + 3 >= cached;")
-            )
+            write_blind_kernels(Path(folder))
             return Decoder(gpu, self.checkpoint, engine=engine, kernels=folder)
 
     def agreement(self, prompt: Tokens, reply: Tokens) -> float:
-        """The share of a baseline's tokens that the reference chooses too: float16 cannot meet our bound."""
-        return float(np.mean(self.reference(prompt + reply[:-1], len(prompt) - 1).argmax(1) == reply))
+        """Gives the share of a baseline's tokens that are the reference's. float16 cannot meet our bound."""
+        logits = self.reference(prompt + reply[:-1], len(prompt) - 1)
+        return float(np.mean(logits.argmax(1) == reply))
+
+
+def write_blind_kernels(folder: Path) -> None:
+    """Copies the tiny engines' kernels into `folder`, with one line of their attention changed."""
+    shutil.copytree(KERNELS, folder, dirs_exist_ok=True)
+    attention = folder / "attention.cuh"
+    attention.write_text(attention.read_text().replace(_SEES_ALL, _SEES_FOUR))
+
+
+def sizes(memory: Memory) -> dict[str, int]:
+    """Gives the sizes of the model as the tiny engines hold it."""
+    config = memory.layout.config
+    return {
+        "layers": config.layers,
+        "parts": memory.layout.parts,
+        "positions": config.positions,
+        "head_size": config.head_dim,
+        "step_bytes": memory.layout.streamed_bytes,
+        "head_bytes": 2 * config.vocabulary * config.hidden,
+        "weight_bytes": memory.weights.nbytes,
+        "cache_bytes": memory.cache.nbytes,
+    }
