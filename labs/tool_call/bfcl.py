@@ -27,14 +27,16 @@ class Case:
 
 
 def read_suite(path: str | os.PathLike[str]) -> list[Case]:
-    """An answer is the question's `ground_truth`, or is in the file of that name in `possible_answer`."""
+    """Reads questions. Each has a `ground_truth`, there or in the file of that name in `possible_answer`."""
     path = Path(path)
-    questions, beside = list(_objects(path)), path.parent / "possible_answer" / path.name
+    questions = list(_objects(path))
+    beside = path.parent / "possible_answer" / path.name
     answers = {str(row.get("id")): row for _, row in _objects(beside)} if beside.is_file() else {}
     cases = []
     for line, question in questions:
         id = str(question.get("id", f"line {line}"))
-        if "ground_truth" not in (question := answers.get(id, {}) | question):
+        question = answers.get(id, {}) | question
+        if "ground_truth" not in question:
             raise UsageError(f"{path}, line {line}: {shown(id)} has no ground_truth, here or in {beside}.")
         try:
             cases.append(_case(id, question))
@@ -60,14 +62,16 @@ def _objects(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
 
 
 def _case(id: str, question: dict[str, Any]) -> Case:
-    (messages,), (truth,), tools = question["question"], question["ground_truth"], question["function"]
-    ((name, options),) = truth.items()
+    [messages] = question["question"]
+    [truth] = question["ground_truth"]
+    [(name, options)] = truth.items()
+    tools = question["function"]
     schema = {tool["name"]: tool for tool in tools}[name]["parameters"]
     return Case(id, [dict(m) for m in messages], tools, {"name": name, "arguments": _chosen(options, schema)})
 
 
 def _chosen(value: Any, schema: dict[str, Any]) -> Any:
-    """An answer lists the right values of each key, with "" if it may be left out, which it then is."""
+    """Picks each key's first right value. A key that may be left out, which "" marks, is left out."""
     if isinstance(value, list):
         return [_chosen(item, schema.get("items", {})) for item in value]
     if not isinstance(value, dict):
@@ -81,7 +85,7 @@ def _chosen(value: Any, schema: dict[str, Any]) -> Any:
 
 
 def standard(schema: Any) -> Any:
-    """With JSON Schema's names for BFCL's types, for other libraries."""
+    """Renames BFCL's types to JSON Schema's, for other libraries."""
     if not isinstance(schema, dict):
         return schema
     found = {

@@ -14,9 +14,9 @@ from labkit.decode.engine import WIDTH
 from labkit.gpu import DeviceArray, Gpu, cu
 from labkit.gpu.graphs import set_attribute
 from labkit.measure import expect_equal
-from tool_call.calls import SHAPE, Call, Suite
 from tool_call.peer_grammars import XGrammar
-from tool_call.scripting import Scripted
+from tool_call.scripted import Scripted
+from tool_call.suite import SHAPE, Call, Suite
 
 _WORDS = -(-SHAPE.vocabulary // 32)
 Sample = Callable[[], dict[str, float]]
@@ -26,10 +26,14 @@ class WithLlguidance:
     """Our own kernels and skipping on the host, with a round trip after each pass."""
 
     def __init__(self, rig: Scripted) -> None:
-        self._gpu, gpu, chain = rig.gpu, rig.gpu, rig.chain
-        self._pass, self._token = gpu.mapped(32, np.uint32), gpu.mapped(1, np.int32)
-        self._filled, self._mask = gpu.mapped(_WORDS, np.uint32), gpu.empty(_WORDS, np.uint32)
-        self._side, self._copied = gpu.new_stream(), gpu.event()
+        gpu, chain = rig.gpu, rig.chain
+        self._gpu = gpu
+        self._pass = gpu.mapped(32, np.uint32)
+        self._token = gpu.mapped(1, np.int32)
+        self._filled = gpu.mapped(_WORDS, np.uint32)
+        self._mask = gpu.empty(_WORDS, np.uint32)
+        self._side = gpu.new_stream()
+        self._copied = gpu.event()
         take = rig.kernels["take_pass"].bind(1, 32, self._pass, chain.next_pass.table)
         self._forward = rig.replayed([take, *chain.forward.launches(), rig.follow])
         sampler = Sampler(gpu, vocabulary=SHAPE.vocabulary)
@@ -39,7 +43,7 @@ class WithLlguidance:
             set_attribute(launch.kernel.function, "PREFERRED_SHARED_MEMORY_CARVEOUT", 100)
 
     def arm(self, call: Call, fresh: Any, *, as_ours: bool = False) -> Sample:
-        """With `as_ours` it skips only the tokens that we force, which are found before the clock starts."""
+        """Times a call. With `as_ours` it skips only our forced tokens, found before the clock starts."""
         ours = [list(call.grammar.forced(call.tokens[:n])) for n in range(len(call.tokens) + 1)]
 
         def forced_at(written: int) -> list[int]:
@@ -60,19 +64,34 @@ class WithLlguidance:
     def _write(
         self, matcher: Any, prompt: list[int], forced_at: Callable[[int], list[int]]
     ) -> tuple[list[int], int]:
-        stream, laid_out, token = self._gpu.stream, self._pass.host, self._token.host
-        reply, unread, position, passes = list[int](), prompt[-1:], len(prompt) - 1, 0
+        """Writes a whole call, and gives its tokens and its number of passes."""
+        stream = self._gpu.stream
+        laid_out = self._pass.host
+        token = self._token.host
+        reply: list[int] = []
+        unread = prompt[-1:]
+        position = len(prompt) - 1
+        passes = 0
         while True:
             if forced := forced_at(len(reply)):
                 matcher.consume_tokens(forced)
-                reply, unread = reply + forced, unread + forced
+                reply = reply + forced
+                unread = unread + forced
             if matcher.is_stopped():
                 return reply, passes
             while unread:
                 now, unread = unread[:WIDTH], unread[WIDTH:]
-                laid_out[: 4 + len(now)] = position, len(now), WIDTH if unread else len(now) - 1, 0, *now
+                first_scored = WIDTH if unread else len(now) - 1
+                laid_out[: 4 + len(now)] = (
+                    position,
+                    len(now),
+                    first_scored,
+                    0,
+                    *now,
+                )  # as `take_pass` reads it
                 self._forward()
-                position, passes = position + len(now), passes + 1
+                position += len(now)
+                passes += 1
                 if unread:
                     self._gpu.sync()
             matcher.unsafe_compute_mask_ptr(self._filled.pointer, self._mask.nbytes)
@@ -88,26 +107,25 @@ class WithLlguidance:
 
 @contextmanager
 def with_torch(gpu: Gpu, suite: Suite) -> Iterator[Callable[[Call], Sample]]:
-    """The tuned step, a token a pass. Its cache has 256 slots, so it is spared the prompt."""
+    """Gives the arm of the tuned step, a token a pass. Its cache of 256 slots is spared the prompt."""
     import torch
     import xgrammar
 
-    device, compiler = f"cuda:{gpu.device.device_id}", XGrammar(suite.folder)
-    filled, chosen = (
-        xgrammar.allocate_token_bitmask(1, SHAPE.vocabulary).pin_memory(),
-        torch.zeros(257, dtype=torch.long).pin_memory(),
-    )
-    mask, script, seen = filled.to(device), chosen.to(device), chosen.numpy()
+    device = f"cuda:{gpu.device.device_id}"
+    compiler = XGrammar(suite.folder)
+    filled = xgrammar.allocate_token_bitmask(1, SHAPE.vocabulary).pin_memory()
+    chosen = torch.zeros(257, dtype=torch.long).pin_memory()
+    mask = filled.to(device)
+    script = chosen.to(device)
+    seen = chosen.numpy()
 
     def edit(logits: Any, position: Any) -> None:
         logits.index_fill_(1, script[position], 1e4)
         xgrammar.apply_token_bitmask_inplace(logits, mask)
 
-    step, side, stream = (
-        TunedStep(suite.model, device, edit=edit),
-        torch.cuda.Stream(device),
-        torch.cuda.current_stream(device),
-    )
+    step = TunedStep(suite.model, device, edit=edit)
+    side = torch.cuda.Stream(device)
+    stream = torch.cuda.current_stream(device)
 
     def arm(call: Call) -> Sample:
         matcher = compiler.matcher(call.case.tools)

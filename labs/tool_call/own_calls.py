@@ -16,7 +16,7 @@ def _list(item: dict[str, Any]) -> dict[str, Any]:
 
 
 def _object(required: int, **properties: Any) -> dict[str, Any]:
-    """The first `required` of its properties are."""
+    """Makes an object's schema, whose first `required` properties are required."""
     return {"type": "object", "properties": properties, "required": list(properties)[:required]}
 
 

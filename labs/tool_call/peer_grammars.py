@@ -13,8 +13,10 @@ Tools = Sequence[Mapping[str, Any]]
 
 
 def call_schema(tools: Tools) -> dict[str, Any]:
+    """Makes the JSON Schema of one call of any of `tools`."""
+
     def closed(schema: Any) -> Any:
-        """As our grammar reads it: an object that lists its keys has no others."""
+        """Rewrites a schema as our grammar reads it: an object that lists its keys has no others."""
         found = {key: value for key, value in schema.items() if key != "format" or value in FORMATS}
         if "items" in found:
             found["items"] = closed(found["items"])

@@ -12,7 +12,7 @@ _LONGEST_ORDINARY = 128
 def real_prompts(
     tokenizer: Tokenizer, positions: int, new_tokens: int = 16, *, count: int = 104, seed: int = 0
 ) -> list[tuple[int, ...]]:
-    """`count` different prompts, shortest first. The longest, with `new_tokens` more, fills `positions`.
+    """Cuts `count` different prompts, shortest first. The longest and `new_tokens` more fill `positions`.
 
     A seed gives the same prompts on the same release of Python, whose text it is.
     """
@@ -42,7 +42,7 @@ def _lengths(room: int, count: int) -> list[int]:
 
 
 def _prose() -> list[str]:
-    """Paragraphs, unwrapped, with no headings, tables, grammar or code. Each once: topics overlap."""
+    """Gives each paragraph once, unwrapped, and no headings, tables, grammar or code."""
     from pydoc_data.topics import topics
 
     blocks = (block for name in sorted(topics) for block in topics[name].split("\n\n"))

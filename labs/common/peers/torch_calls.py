@@ -12,7 +12,7 @@ from labkit.errors import UsageError
 
 
 def as_tensor(values: NDArray[Any], device: str) -> Any:
-    """For 16-bit weights. They go as bits, because PyTorch does not know NumPy's bfloat16."""
+    """Copies 16-bit weights to `device`. They go as bits, because PyTorch does not know NumPy's bfloat16."""
     import torch
 
     bits = torch.from_numpy(np.array(values.view(np.int16), order="C"))
@@ -30,7 +30,7 @@ def token_ids(model: Any, tokens: Sequence[int]) -> Any:
 
 @contextmanager
 def quiet() -> Iterator[None]:
-    """Warnings and progress bars would end up in a published notebook."""
+    """Silences warnings and progress bars, which would end up in a published notebook."""
     with warnings.catch_warnings(action="ignore"):
         from transformers.utils import logging
 

@@ -90,7 +90,7 @@ class TunedStep:
         self._wait()
 
     def tokens(self) -> tuple[int, ...]:
-        """Those generated since `prefill`."""
+        """Gives the tokens generated since `prefill`."""
         return tuple(self.text[self._first : self._stop].tolist())
 
     def close(self) -> None:

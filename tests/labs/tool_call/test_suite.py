@@ -7,10 +7,11 @@ import pytest
 from jsonschema import validate
 
 from labkit.errors import UsageError
-from tool_call.calls import Means, Suite
+from tool_call.grammar_cost import STATES, in_one_state, passes_before_four
+from tool_call.means import Means
 from tool_call.own_calls import FREE_TEXT, OWN_CALLS
 from tool_call.padded_tokenizer import SMOLLM2
-from tool_call.scripting import STATES, in_one_state, passes_before_four
+from tool_call.suite import Suite
 
 
 def test_our_own_calls_are_valid():
@@ -26,7 +27,7 @@ def test_a_call_that_cannot_be_scripted_is_left_out_with_its_reason(monkeypatch)
     wrong, long = (
         replace(first, call=first.call | {"arguments": {"city": city}}) for city in (7, "a b " * 200)
     )
-    monkeypatch.setattr("tool_call.calls.OWN_CALLS", [first, wrong, long, OWN_CALLS[1]])
+    monkeypatch.setattr("tool_call.suite.OWN_CALLS", [first, wrong, long, OWN_CALLS[1]])
     suite = Suite("", SMOLLM2, 0)
     assert list(suite.table()["left_out"]) == ["", "not in the grammar", "too long", ""]
     assert suite.calls[0].grammar.vocabulary == 128_256

@@ -1,14 +1,12 @@
-"""The calls of `tool_call`, as prompts, grammars and scripts; and means over them."""
+"""The calls of `tool_call`, as prompts, grammars and scripts."""
 
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from labkit.decode import Checkpoint, Grammar, load_grammar
@@ -16,8 +14,6 @@ from labkit.decode.engine import Pass, passes
 from labkit.decode.grammar import read_vocabulary
 from labkit.decode.model import SHAPES, seeded
 from labkit.errors import UsageError
-from labkit.measure import Estimate
-from labkit.measure.stats import AGAIN
 from tool_call.bfcl import Case, read_suite
 from tool_call.own_calls import FREE_TEXT, OWN_CALLS
 from tool_call.padded_tokenizer import padded_tokenizer
@@ -43,7 +39,7 @@ class Call:
 
 
 class Suite:
-    """Nothing is loaded until an experiment asks."""
+    """The questions, and the model that answers them. Nothing is loaded until an experiment asks."""
 
     def __init__(self, path: str, tokenizer: str, seed: int) -> None:
         self._path, self._source, self._seed = path, tokenizer, seed
@@ -62,12 +58,13 @@ class Suite:
         return Llguidance(self.folder) if find_spec("llguidance") else None
 
     def prepared(self, case: Case, before: str = "") -> Call:
-        """With some free text before it, the call is in Qwen's style."""
+        """Tokenises a case and builds its grammar. With free text `before` it, it is in Qwen's style."""
         grammar = load_grammar(case.tools, self.folder, "qwen" if before else "json", tool_choice="required")
         text = f"{before}\n<tool_call>\n{case.text}\n</tool_call>" if before else case.text
         tokenizer = read_vocabulary(self.folder, (), ()).tokenizer
         assert tokenizer
-        return Call(case, grammar, grammar.prompt(case.messages), next(tokenizer.encode([text])))
+        [tokens] = tokenizer.encode([text])
+        return Call(case, grammar, grammar.prompt(case.messages), tokens)
 
     @cached_property
     def free_text(self) -> Call:
@@ -75,7 +72,8 @@ class Suite:
 
     @cached_property
     def _judged(self) -> list[tuple[Case, Call | None, str]]:
-        return [(case, *self._usable(case)) for case in (read_suite(self._path) if self._path else OWN_CALLS)]
+        cases = read_suite(self._path) if self._path else OWN_CALLS
+        return [(case, *self._usable(case)) for case in cases]
 
     @property
     def calls(self) -> list[Call]:
@@ -88,7 +86,7 @@ class Suite:
         return pd.DataFrame(rows)
 
     def _usable(self, case: Case) -> tuple[Call | None, str]:
-        """Every arm must write the very same tokens."""
+        """Gives the call if every arm can write its very tokens, and otherwise the reason."""
         try:
             call = self.prepared(case)
         except UsageError:
@@ -109,62 +107,19 @@ class Suite:
 def _counts(call: Call | None) -> dict[str, int]:
     if not call:
         return {"prompt": 0, "tokens": 0, "forced": 0, "drafted": 0}
-    sizes = {"prompt": len(call.prompt), "tokens": len(call.tokens)}
-    return sizes | {"forced": len(call.passes(skip=True, draft=False)), "drafted": len(call.passes())}
+    return {
+        "prompt": len(call.prompt),
+        "tokens": len(call.tokens),
+        "forced": len(call.passes(skip=True, draft=False)),
+        "drafted": len(call.passes()),
+    }
 
 
 def _follows(matcher: Any, tokens: list[int]) -> bool:
+    """Tells whether llguidance accepts `tokens`, and forces no others on the way."""
     while tokens:
         step = matcher.compute_ff_tokens() or tokens[:1]
         if step != tokens[: len(step)] or not matcher.consume_tokens(step):
             return False
         tokens = tokens[len(step) :]
     return bool(matcher.is_accepting())
-
-
-Arms = Mapping[str, Callable[[], Mapping[str, float]]]
-
-
-def in_turn(calls: Sequence[Call], arms_for: Callable[[Call], Arms], rounds: int, seed: int) -> pd.DataFrame:
-    """Each call by every arm, in random order. The first arm runs twice, as the A/A control."""
-    rng, rows = np.random.default_rng(seed), []
-    for number, call in enumerate(calls):
-        arms = dict(arms_for(call))
-        arms[next(iter(arms)) + AGAIN] = next(iter(arms.values()))
-        for arm in arms.values() if number == 0 else ():  # a warm-up
-            arm()
-        for round_ in range(rounds):
-            for name in rng.permutation(list(arms)).tolist():
-                rows.append(
-                    {"call": number, "round": round_, "arm": name, "tokens": len(call.tokens), **arms[name]()}
-                )
-    return pd.DataFrame(rows)
-
-
-class Means:
-    """Over calls, with intervals from resampling them."""
-
-    def __init__(self, samples: pd.DataFrame, value: str = "us") -> None:
-        each = samples.pivot_table(value, "call", "arm", "median").assign(
-            tokens=samples.groupby("call")["tokens"].first()
-        )
-        picks = np.random.default_rng(0).integers(len(each), size=(2000, len(each)))
-        self._all, self._resampled = (
-            each.mean(),
-            pd.DataFrame(each.to_numpy()[picks].mean(1), columns=each.columns),
-        )
-
-    def of(self, figure: Callable[[Any], Any], neutral: float | None = None) -> Estimate:
-        """`figure` gets the arms' means by name, and `tokens`."""
-        low, high = np.percentile(figure(self._resampled), [2.5, 97.5]).tolist()
-        return Estimate(float(figure(self._all)), low, high, neutral is None or not low <= neutral <= high)
-
-    def time(self, arm: str) -> Estimate:
-        return self.of(lambda means: means[arm])
-
-    def ratio(self, first: str, second: str) -> Estimate:
-        return self.of(lambda means: means[first] / means[second], 1)
-
-    def control(self) -> Estimate:
-        again = next(arm for arm in self._all.index if arm.endswith(AGAIN))
-        return self.of(lambda means: means[again.removesuffix(AGAIN)] - means[again])

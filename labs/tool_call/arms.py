@@ -1,0 +1,10 @@
+"""The names of the arms, as the tables and figures give them."""
+
+PLAIN = "one token a pass"
+DRAFTS = "+ drafts"
+OURS = "+ allowed rows: the default"
+FORCED = "forced tokens"
+BOTH = "forced tokens and drafts"
+HOST_ALIKE = "our forced tokens, from the host"
+HOST = "llguidance's, from the host"
+TORCH = "PyTorch and XGrammar"

@@ -1,0 +1,67 @@
+"""A decoder that is scripted to a call."""
+
+import time
+from collections.abc import Callable
+
+import numpy as np
+
+from labkit.decode import Decoder
+from labkit.decode.engine import WIDTH, Chain
+from labkit.decode.request import Engine, Request, Run, capture_pass
+from labkit.gpu import DeviceArray, Gpu, Launch, Source
+from labkit.gpu.defines import with_defines
+from labkit.gpu.graphs import set_attribute
+from labkit.measure import expect_equal
+from tool_call.suite import CONTEXT, MOST_TOKENS, Call, Suite
+
+CAP = 2 * MOST_TOKENS
+
+
+class Scripted:
+    """A decoder whose logits are made to favour a script. `engine(chain, follow_script)` makes its loop."""
+
+    def __init__(
+        self, gpu: Gpu, suite: Suite, source: Source, engine: Callable[[Chain, Launch], Run]
+    ) -> None:
+        self.gpu = gpu
+        self.kernels = gpu.load(with_defines(source, {"WIDTH": WIDTH}))
+        self.chain = chain = Chain(gpu, suite.model, CONTEXT)
+        self._script = gpu.zeros(CAP, np.uint32)
+        logits = chain.forward.logits
+        inputs = chain.next_pass.table, chain.posted, self._script, CAP
+        self.follow = self.kernels["follow_script"].bind(1, WIDTH, *inputs, logits, logits.shape[1])
+        set_attribute(self.follow.kernel.function, "PREFERRED_SHARED_MEMORY_CARVEOUT", 100)  # as the chain's
+        self._decoder = Decoder(gpu, suite.model, engine=Engine(chain, engine(chain, self.follow)))
+
+    def load(self, call: Call) -> None:
+        """Leaves the call's script and grammar on the card, and its prompt in the cache."""
+        script = np.array(call.script, np.uint32)
+        self._script.set(np.pad(script, (0, CAP - len(script)), "edge"))
+        self._call = call
+        self._prompt = np.array(call.prompt)
+        self.sample()
+
+    def sample(self, skip: bool = False, draft: bool = True, allowed_rows: bool = True) -> dict[str, float]:
+        """Times the loaded call, and checks it against its script."""
+        call = self._call
+        self.chain.allowed_rows = allowed_rows
+        if skip or draft:
+            expected, cap = call.script, CAP
+        else:  # the baseline is spared its pass for the end token
+            expected, cap = call.tokens, len(call.tokens)
+        start = time.perf_counter_ns()
+        reply = self._decoder.generate(self._prompt, cap, grammar=call.grammar, skip=skip, draft=draft)  # type: ignore[arg-type]
+        elapsed = time.perf_counter_ns() - start
+        expect_equal(reply.tokens, expected, f"The call {call.case.id}")
+        return {"us": elapsed / 1000, "passes": self.chain.constrained.passes}
+
+    def replayed(self, launches: list[Launch]) -> Run:
+        """Captures `launches`, and gives the function that replays them."""
+        return self.chain.launcher(capture_pass(self.gpu, launches))
+
+
+def begin_constrained(chain: Chain, call: Call, words: DeviceArray, cap: int, *, draft: bool) -> None:
+    """Starts a call whose passes the caller launches. `words` is its grammar, on the card."""
+    prompt = np.array(call.prompt)
+    chain.post(Request(prompt, cap, first_scored=len(prompt) - 1, grammar=words.pointer, draft=draft))
+    chain.constrained.begin()
