@@ -14,7 +14,7 @@ from labkit.errors import LabkitError, UsageError
 ALL_TARGETS = (80, 86, 89, 90, 100, 120)
 #: `#include "labkit/decode/kernels/x.cuh"` is found from here.
 PACKAGE_PARENT = Path(__file__).parents[2]
-_UNFOLDED_LINES = 70
+_UNFOLDED_LINES = 90
 
 
 class CompileError(LabkitError):

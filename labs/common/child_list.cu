@@ -9,20 +9,22 @@ __device__ __forceinline__ void step(const Trie& trie, const float* logits, unsi
     const unsigned row = blockIdx.x;
     const int node = nodes[row];
     int after = node < 0 ? node : DEAD_END;
-    const Key mine = gather(Choices(trie, node), [&](unsigned t) { return logits[size_t(row) * width + t]; }, after);
+    const auto score = [&](unsigned t) { return logits[size_t(row) * width + t]; };
+    const Key mine = gather(Choices(trie, node), score, after);
     const Key best = block_best(mine);
-    if (best == NOTHING ? threadIdx.x == 0 : mine == best) {
+    const bool writes = best == NOTHING ? threadIdx.x == 0 : mine == best;
+    if (writes) {
         tokens[row] = token_of(best);
         next[row] = after;
     }
 }
 
-extern "C" __global__ void list_in_constant(const Trie*, const float* logits, unsigned width, const int* nodes,
-                                            int* next, int* tokens) {
+extern "C" __global__ void list_in_constant(const Trie*, const float* logits, unsigned width,
+                                            const int* nodes, int* next, int* tokens) {
     step(bank, logits, width, nodes, next, tokens);
 }
 
-extern "C" __global__ void list_in_global(const Trie* trie, const float* logits, unsigned width, const int* nodes,
-                                          int* next, int* tokens) {
+extern "C" __global__ void list_in_global(const Trie* trie, const float* logits, unsigned width,
+                                          const int* nodes, int* next, int* tokens) {
     step(*trie, logits, width, nodes, next, tokens);
 }

@@ -1,8 +1,9 @@
-// Pointer chasing. Each word of a ring holds the byte offset of the next, so a read cannot start until the one
-// before it is back, and cycles over reads is the latency of one.
+// Pointer chasing. Each word of a ring holds the byte offset of the next, so a read cannot start until the
+// one before it is back, and cycles over reads is the latency of one.
 __constant__ unsigned bank[16384];
 
-template <class Read> __device__ void chase(Read read, const unsigned* starts, unsigned reads, unsigned* ends, unsigned* cycles) {
+template <class Read>
+__device__ void chase(Read read, const unsigned* starts, unsigned reads, unsigned* ends, unsigned* cycles) {
     unsigned at = starts[threadIdx.x], took = 0;
 #pragma unroll 1
     for (int lap = 0; lap < 2; ++lap) {  // the first fills the caches, the instruction cache too
@@ -23,10 +24,12 @@ __device__ unsigned word_at(const unsigned* ring, unsigned offset) {
     return *reinterpret_cast<const unsigned*>(reinterpret_cast<const char*>(ring) + offset);
 }
 
-extern "C" __global__ void chase_constant(const unsigned*, const unsigned* starts, unsigned reads, unsigned* ends, unsigned* cycles) {
+extern "C" __global__ void chase_constant(const unsigned*, const unsigned* starts, unsigned reads,
+                                          unsigned* ends, unsigned* cycles) {
     chase([](unsigned at) { return word_at(bank, at); }, starts, reads, ends, cycles);
 }
 
-extern "C" __global__ void chase_global(const unsigned* ring, const unsigned* starts, unsigned reads, unsigned* ends, unsigned* cycles) {
+extern "C" __global__ void chase_global(const unsigned* ring, const unsigned* starts, unsigned reads,
+                                        unsigned* ends, unsigned* cycles) {
     chase([=](unsigned at) { return word_at(ring, at); }, starts, reads, ends, cycles);
 }

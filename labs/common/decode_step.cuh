@@ -7,7 +7,10 @@ struct Sequence {
 };
 constexpr unsigned VOCABULARY = 131072, WARP = ~0u;
 
-struct Stirred { unsigned word, count, end_token, cap; bool skipped; };
+struct Stirred {
+    unsigned word, count, end_token, cap;
+    bool skipped;
+};
 
 __device__ inline Stirred stir(Sequence* s, unsigned layer, bool overlap) {
 #if __CUDA_ARCH__ >= 900
@@ -20,7 +23,8 @@ __device__ inline Stirred stir(Sequence* s, unsigned layer, bool overlap) {
     Stirred out{in.lane[threadIdx.x], in.count, in.end_token, in.cap, in.done != 0};
     // Stands in for a model's work. A select in place of the mask would make this load wait for `done`.
     const unsigned spin = in.spin_cycles & (in.done - 1);
-    if (spin) for (const long long start = clock64(); clock64() - start < spin;) {}
+    if (spin)
+        for (const long long start = clock64(); clock64() - start < spin;) {}
 
     unsigned x = out.word + __shfl_sync(WARP, out.word, (threadIdx.x + 1) % 32) + threadIdx.x + layer;
     x = (x ^ x >> 15) * 0x2C1B3C6Du;
@@ -29,10 +33,14 @@ __device__ inline Stirred stir(Sequence* s, unsigned layer, bool overlap) {
     return out;
 }
 
-struct Emitted { unsigned token, position; bool fresh, done; };
+struct Emitted {
+    unsigned token, position;
+    bool fresh, done;
+};
 
 // Only lane 0 should act on the result.
-__device__ inline Emitted emit(Sequence* s, unsigned layer, bool overlap, unsigned* tokens, bool cancelled = false) {
+__device__ inline Emitted emit(Sequence* s, unsigned layer, bool overlap, unsigned* tokens,
+                               bool cancelled = false) {
     const Stirred in = stir(s, layer, overlap);
     const unsigned token = __reduce_xor_sync(WARP, in.word) % VOCABULARY;
     const bool done = in.skipped || cancelled || token == in.end_token || in.count + 1 >= in.cap;

@@ -8,20 +8,24 @@ enum Space { NO_MASK, CONSTANT, BROADCAST, REPEATING, GLOBAL, SHARED };
 constexpr unsigned THREADS = 256;
 
 template <Space space, bool finish>
-__device__ void sample(const float4* logits, unsigned vocabulary, const unsigned* masks, Meeting* meetings, int* tokens) {
+__device__ void sample(const float4* logits, unsigned vocabulary, const unsigned* masks,
+                       GridReduction* reductions, int* tokens) {
     __shared__ unsigned staged[THREADS / 8];
-    const unsigned row = blockIdx.y, quads = (vocabulary + 3) / 4, words = (vocabulary + 31) / 32;
-    const unsigned ticket = finish ? take_ticket(meetings + row) : 0;
+    const unsigned row = blockIdx.y;
+    const unsigned quads = (vocabulary + 3) / 4;
+    const unsigned words = (vocabulary + 31) / 32;
+    const unsigned ticket = finish ? take_ticket(reductions + row) : 0;
     Best mine;
 #pragma unroll 1
     for (unsigned first = blockIdx.x * THREADS; first < quads; first += gridDim.x * THREADS) {
-        const unsigned quad = min(first + threadIdx.x, quads - 1), word = row * words + quad / 8;
+        const unsigned quad = min(first + threadIdx.x, quads - 1);
+        const unsigned word = row * words + quad / 8;
         unsigned bits = space == GLOBAL || space == SHARED ? masks[word] : ~0u;
         const float4 scores = logits[size_t(row) * quads + quad];
         if (space == CONSTANT) bits = bank[word];  // a warp covers 128 tokens: four addresses
-        if (space == BROADCAST) {                  // one address: every lane reads all four words, and keeps its own
+        if (space == BROADCAST) {  // one address: every lane reads all four words, and keeps its own
             const uint4 four = reinterpret_cast<const uint4*>(bank)[word / 4];
-            bits = word & 2 ? word & 1 ? four.w : four.z : word & 1 ? four.y : four.x;
+            bits = word & 2 ? (word & 1 ? four.w : four.z) : (word & 1 ? four.y : four.x);
         }
         if (space == REPEATING) bits = bank[word % 32];  // right only for a mask that repeats every 128 bytes
         if (space == SHARED) {
@@ -34,17 +38,18 @@ __device__ void sample(const float4* logits, unsigned vocabulary, const unsigned
     }
     Key best = mine.key();
     if (finish) {
-        if (grid_best(best, meetings + row, ticket)) tokens[row] = token_of(best);
-    } else {  // one atomic a block, into two words that someone else must reset; the first ends up as the token
+        if (grid_best(best, reductions + row, ticket)) tokens[row] = token_of(best);
+    } else {
+        // One atomic a block, into two words that someone else must reset. The first ends up as the token.
         best = block_best(best);
         if (threadIdx.x == 0) atomicMin((Key*)tokens + row, best == NOTHING ? ~0ull : ~best);
     }
 }
 
-#define SAMPLER(name, space, finish)                                                           \
-    extern "C" __global__ void name(const float4* logits, unsigned vocabulary,                 \
-                                    const unsigned* masks, Meeting* meetings, int* tokens) {   \
-        sample<space, finish>(logits, vocabulary, masks, meetings, tokens);                    \
+#define SAMPLER(name, space, finish)                                                                  \
+    extern "C" __global__ void name(const float4* logits, unsigned vocabulary, const unsigned* masks, \
+                                    GridReduction* reductions, int* tokens) {                         \
+        sample<space, finish>(logits, vocabulary, masks, reductions, tokens);                         \
     }
 SAMPLER(no_mask, NO_MASK, true)
 SAMPLER(mask_in_constant, CONSTANT, true)
@@ -58,12 +63,16 @@ SAMPLER(scan_mask_in_global, GLOBAL, false)
 
 // The usual way: a kernel of its own overwrites the forbidden logits, and an unmasked sampler follows.
 extern "C" __global__ void apply_mask(float4* logits, unsigned vocabulary, const unsigned* masks) {
-    const unsigned row = blockIdx.y, quads = (vocabulary + 3) / 4, words = (vocabulary + 31) / 32;
+    const unsigned row = blockIdx.y;
+    const unsigned quads = (vocabulary + 3) / 4;
+    const unsigned words = (vocabulary + 31) / 32;
     for (unsigned quad = blockIdx.x * THREADS + threadIdx.x; quad < quads; quad += gridDim.x * THREADS) {
         const unsigned bits = masks[row * words + quad / 8] >> quad % 8 * 4;
         float4& v = logits[size_t(row) * quads + quad];
         const float no = minus_infinity();
-        if (bits % 16 == 0) v = {no, no, no, no};  // nearly always, and it needs no read
-        else v = {bits & 1 ? v.x : no, bits & 2 ? v.y : no, bits & 4 ? v.z : no, bits & 8 ? v.w : no};
+        if (bits % 16 == 0)
+            v = {no, no, no, no};  // nearly always, and it needs no read
+        else
+            v = {bits & 1 ? v.x : no, bits & 2 ? v.y : no, bits & 4 ? v.z : no, bits & 8 ? v.w : no};
     }
 }

@@ -1,4 +1,4 @@
-// The device side of CUDA graphs. The driver supplies these when it loads the cubin, so there is nothing to link.
+// The device side of CUDA graphs. The driver supplies these when it loads the cubin, so nothing is linked.
 // They are declared here because cuda_device_runtime_api.h needs headers that PyTorch's CUDA wheels lack.
 using cudaGraphConditionalHandle = unsigned long long;
 extern "C" __device__ void cudaGraphSetConditional(cudaGraphConditionalHandle handle, unsigned value);

@@ -7,5 +7,9 @@ extern "C" __global__ void occupy(unsigned ns, unsigned long long* sm_start_end)
     const unsigned long long start = now_ns();
     while (now_ns() - start < ns) __nanosleep(100);
     unsigned long long* mine = sm_start_end + 3 * blockIdx.x;
-    if (threadIdx.x == 0) mine[0] = sm, mine[1] = start, mine[2] = now_ns();
+    if (threadIdx.x == 0) {
+        mine[0] = sm;
+        mine[1] = start;
+        mine[2] = now_ns();
+    }
 }

@@ -7,14 +7,24 @@ extern "C" __global__ void make_pairs(uint2* pairs, unsigned n, unsigned seed) {
 }
 
 // Large results are checked where they lie, against what NumPy expects.
-extern "C" __global__ void count_differences(const unsigned* got, const unsigned* expected, unsigned n, unsigned* count) {
-    EACH(i, n) if (got[i] != expected[i]) atomicAdd(count, 1);
+extern "C" __global__ void count_differences(const unsigned* got, const unsigned* expected, unsigned n,
+                                             unsigned* count) {
+    EACH(i, n) {
+        if (got[i] != expected[i]) atomicAdd(count, 1);
+    }
 }
 
 // The number of entries in a table, and the sum of their values.
-extern "C" __global__ void census(const unsigned long long* entries, unsigned n, unsigned long long* count_and_sum) {
+extern "C" __global__ void census(const unsigned long long* entries, unsigned n,
+                                  unsigned long long* count_and_sum) {
     unsigned long long count = 0, sum = 0;
-    EACH(i, n) if (const unsigned long long entry = entries[i]; entry != ~0ull) ++count, sum += unsigned(entry);
+    EACH(i, n) {
+        const unsigned long long entry = entries[i];
+        if (entry != ~0ull) {
+            ++count;
+            sum += unsigned(entry);
+        }
+    }
     atomicAdd(count_and_sum, count);
     atomicAdd(count_and_sum + 1, sum);
 }

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from labkit.decode import Trie
-from labkit.decode.sampler import MAX_BLOCKS, MEETING_BYTES, argmax, unpack
+from labkit.decode.sampler import MAX_BLOCKS, REDUCTION_BYTES, argmax, unpack
 from labkit.gpu import DeviceArray, Gpu, Launch, Source, cu
 from labkit.gpu.card import attribute
 
@@ -32,7 +32,7 @@ class Rows:
         batch = len(self.logits)
         self.tokens = gpu.empty(batch, np.int32)
         self.next = gpu.empty(batch, np.int32)
-        self.meetings = gpu.zeros((batch, MEETING_BYTES), np.uint8)
+        self.reductions = gpu.zeros((batch, REDUCTION_BYTES), np.uint8)
         filling = max(1, 8 * attribute("MULTIPROCESSOR_COUNT") // batch)
         self.grid = (min(-(-self.vocabulary // 1024), MAX_BLOCKS, filling), batch)
         self.scratch = gpu.empty(self.logits.shape, np.float32)  # for the arm that overwrites its logits
@@ -41,7 +41,7 @@ class Rows:
     def dense(
         self, source: Source, kernel: str, logits: DeviceArray | None = None, out: DeviceArray | None = None
     ) -> Launch:
-        arguments = logits or self.logits, self.vocabulary, self.masks, self.meetings, out or self.tokens
+        arguments = logits or self.logits, self.vocabulary, self.masks, self.reductions, out or self.tokens
         return self.gpu.load(source)[kernel].bind(self.grid, 256, *arguments)
 
     def masking(self, source: Source) -> Launch:

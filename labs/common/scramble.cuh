@@ -8,4 +8,5 @@ __device__ inline unsigned scramble(unsigned x) {
     return x ^ x >> 16;
 }
 
-#define EACH(i, n) for (unsigned i = blockIdx.x * blockDim.x + threadIdx.x; i < (n); i += gridDim.x * blockDim.x)
+#define EACH(i, n) \
+    for (unsigned i = blockIdx.x * blockDim.x + threadIdx.x; i < (n); i += gridDim.x * blockDim.x)

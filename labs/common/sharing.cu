@@ -4,17 +4,21 @@
 #include "labkit/gpu/kernels/edge.cuh"
 
 // Appends the card's time to `log`, whose first word counts its entries, and tells the host the count.
-__device__ inline unsigned note_time(unsigned long long* log, unsigned room, volatile unsigned* told) {
-    const unsigned count = ++log[0];
+__device__ inline unsigned note_time(unsigned long long* log, unsigned room, volatile unsigned* host_count) {
+    log[0] += 1;
+    const unsigned count = log[0];
     if (count < room) log[count] = now_ns();
-    return *told = count;
+    *host_count = count;
+    return *host_count;  // a volatile read, back across the bus
 }
 
 __device__ inline unsigned sum_of(uint4 v) { return v.x + v.y + v.z + v.w; }
 
-// A link of the chain. Each thread needs a word that another block wrote. With `weights`, it also reads 256 bytes of them.
+// A link of the chain. Each thread needs a word that another block wrote. With `weights`, it also reads 256
+// bytes of them.
 extern "C" __global__ void __launch_bounds__(256) link(const unsigned* x, const uint4* weights, unsigned* y) {
-    const unsigned i = blockIdx.x * 256 + threadIdx.x, threads = gridDim.x * 256;
+    const unsigned i = blockIdx.x * 256 + threadIdx.x;
+    const unsigned threads = gridDim.x * 256;
     let_next_start();
     unsigned sum = 1;
     if (weights)
@@ -24,17 +28,20 @@ extern "C" __global__ void __launch_bounds__(256) link(const unsigned* x, const 
 }
 
 // Follows the last link. In a WHILE body, it ends the loop after `chains` of them.
-extern "C" __global__ void close_chain(unsigned long long* log, unsigned room, volatile unsigned* told, unsigned chains, cudaGraphConditionalHandle loop) {
-    if (note_time(log, room, told) >= chains && loop) cudaGraphSetConditional(loop, 0);
+extern "C" __global__ void close_chain(unsigned long long* log, unsigned room, volatile unsigned* host_count,
+                                       unsigned chains, cudaGraphConditionalHandle loop) {
+    const unsigned closed = note_time(log, room, host_count);
+    if (closed >= chains && loop) cudaGraphSetConditional(loop, 0);
 }
 
 // A kernel of the job. Each thread makes `reads` loads of 16 bytes, and then `rounds` multiplications.
-// `data` has `mask` + 1 such pieces, a power of two. Few registers, so that the job fills every thread of an SM.
+// `data` has `mask` + 1 such pieces, a power of two. Few registers, so the job fills every thread of an SM.
 extern "C" __global__ void __maxnreg__(32)
-job(const uint4* data, unsigned mask, unsigned first, unsigned reads, unsigned rounds, unsigned factor, unsigned* sums,
-    unsigned long long* log, unsigned room, volatile unsigned* told) {
-    const unsigned i = blockIdx.x * blockDim.x + threadIdx.x, threads = gridDim.x * blockDim.x;
-    if (i == 0) note_time(log, room, told);
+    job(const uint4* data, unsigned mask, unsigned first, unsigned reads, unsigned rounds, unsigned factor,
+        unsigned* sums, unsigned long long* log, unsigned room, volatile unsigned* host_count) {
+    const unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
+    const unsigned threads = gridDim.x * blockDim.x;
+    if (i == 0) note_time(log, room, host_count);
     unsigned x = i;
 #pragma unroll 2
     for (unsigned k = 0; k < reads; ++k) x += sum_of(__ldcs(data + ((first + k * threads + i) & mask)));

@@ -13,7 +13,8 @@ __device__ void post(volatile unsigned* outbox, Emitted e) {
     if (threadIdx.x == 0 && e.fresh) outbox[e.position] = unsigned(e.done) << 31 | (e.token + 1);
 }
 
-extern "C" __global__ void finish_mapped(Sequence* s, unsigned index, int overlap, unsigned* tokens, unsigned* outbox) {
+extern "C" __global__ void finish_mapped(Sequence* s, unsigned index, int overlap, unsigned* tokens,
+                                         unsigned* outbox) {
     post(outbox, emit(s, index, overlap, tokens));
 }
 
@@ -35,10 +36,12 @@ extern "C" __global__ void finish_streaming(Sequence* s, unsigned index, int ove
 }
 
 // Answers each of the host's pings with the card's clock, to line the two clocks up.
-extern "C" __global__ void echo_clock(const volatile unsigned* ping, volatile unsigned long long* pong, unsigned pings) {
+extern "C" __global__ void echo_clock(const volatile unsigned* ping, volatile unsigned long long* pong,
+                                      unsigned pings) {
     const unsigned long long give_up = now_ns() + 1'000'000'000;
     for (unsigned i = 0; i < pings; ++i) {
-        while (*ping <= i) if (now_ns() > give_up) return;
+        while (*ping <= i)
+            if (now_ns() > give_up) return;
         pong[i] = now_ns();
     }
 }
@@ -47,5 +50,6 @@ extern "C" __global__ void echo_clock(const volatile unsigned* ping, volatile un
 extern "C" __global__ void count_pass(unsigned* passes, unsigned period, cudaGraphConditionalHandle loop,
                                       int has_inner, cudaGraphConditionalHandle inner) {
     if (has_inner) cudaGraphSetConditional(inner, 1);
-    if (++*passes % period == 0) cudaGraphSetConditional(loop, 0);
+    *passes += 1;
+    if (*passes % period == 0) cudaGraphSetConditional(loop, 0);
 }

@@ -2,7 +2,7 @@
 #define _CG_LIMIT_INCLUDED_DEPENDENCIES  // leaves libcu++ out, which not every installation has
 #include <cooperative_groups.h>
 
-#include "labkit/gpu/kernels/letters.cuh"
+#include "labkit/gpu/kernels/tagged_word.cuh"
 #include "stage.cuh"
 
 // One launch a stage. On an ordinary edge, griddepcontrol does nothing.
@@ -15,7 +15,8 @@ extern "C" __global__ void one_stage(const unsigned* in, unsigned* out, unsigned
     if (threadIdx.x == 0) out[blockIdx.x] = word;
 }
 
-using Words = unsigned[2][THREADS];  // two, so that a fast block cannot overwrite what a slow one has yet to read
+// Two, so that a fast block cannot overwrite what a slow one has yet to read.
+using Words = unsigned[2][THREADS];
 
 CHAIN(grid_barrier) {
     Words& words = *static_cast<Words*>(zeroed);
@@ -33,7 +34,7 @@ CHAIN(atomic_barrier) {
     chain(start, out, stages, spin, [&](unsigned word, unsigned index) {
         if (threadIdx.x == 0) {
             words[index % 2][blockIdx.x] = word;
-            asm volatile("red.release.gpu.add.u32 [%0], 1;" ::"l"(arrived) : "memory");
+            asm volatile("red.release.gpu.add.u32 [%0], 1;" : : "l"(arrived) : "memory");
             for (unsigned seen = 0, polls = 0; seen < (index + 1) * gridDim.x; ++polls) {
                 if (polls == MAX_POLLS) __trap();
                 asm volatile("ld.acquire.gpu.u32 %0, [%1];" : "=r"(seen) : "l"(arrived) : "memory");
@@ -45,10 +46,10 @@ CHAIN(atomic_barrier) {
 }
 
 CHAIN(tagged_words) {
-    Letter(&letters)[2][THREADS] = *static_cast<Letter(*)[2][THREADS]>(zeroed);
+    auto& words = *static_cast<TaggedWord(*)[2][THREADS]>(zeroed);
     chain(start, out, stages, spin, [&](unsigned word, unsigned index) {
-        if (threadIdx.x == 0) letters[index % 2][blockIdx.x].post(word, index + 1);
-        return reads() ? letters[index % 2][threadIdx.x].await(index + 1).value : 0;
+        if (threadIdx.x == 0) words[index % 2][blockIdx.x].post(word, index + 1);
+        return reads() ? words[index % 2][threadIdx.x].await(index + 1).value : 0;
     });
 }
 

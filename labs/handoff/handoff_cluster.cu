@@ -8,8 +8,10 @@ CHAIN(cluster_and_barrier) {
     cluster_barrier();  // a block must have started before its memory is written
     chain(start, out, stages, spin, [&](unsigned word, unsigned index) {
         if (reads())
-            asm volatile("st.shared::cluster.u32 [%0], %1;" ::"r"(address_in(threadIdx.x, &words[index % 2][blockIdx.x])),
-                         "r"(word) : "memory");
+            asm volatile("st.shared::cluster.u32 [%0], %1;"
+                         :
+                         : "r"(address_in(threadIdx.x, &words[index % 2][blockIdx.x])), "r"(word)
+                         : "memory");
         cluster_barrier();
         return reads() ? words[index % 2][threadIdx.x] : 0;
     });

@@ -31,11 +31,16 @@ extern "C" __global__ void count_blocks(unsigned* count) {
 }
 
 // counts: arrivals, passes, and the times that a block got past the barrier before all had arrived.
-extern "C" __global__ void barrier_in_loop(unsigned* counts, unsigned passes, cudaGraphConditionalHandle loop) {
+extern "C" __global__ void barrier_in_loop(unsigned* counts, unsigned passes,
+                                           cudaGraphConditionalHandle loop) {
     const unsigned pass = counts[1] + 1;
-    for (const long long start = clock64(); clock64() - start < 100 * blockIdx.x;) {}  // arrive at different times
+    // Arrive at different times.
+    for (const long long start = clock64(); clock64() - start < 100 * blockIdx.x;) {}
     if (threadIdx.x == 0) atomicAdd(counts, 1);
     cooperative_groups::this_grid().sync();
     if (threadIdx.x == 0 && atomicAdd(counts, 0) != pass * gridDim.x) atomicAdd(counts + 2, 1);
-    if (threadIdx.x == 0 && blockIdx.x == 0 && (counts[1] = pass) >= passes) cudaGraphSetConditional(loop, 0);
+    if (threadIdx.x == 0 && blockIdx.x == 0) {
+        counts[1] = pass;
+        if (pass >= passes) cudaGraphSetConditional(loop, 0);
+    }
 }

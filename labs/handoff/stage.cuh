@@ -11,7 +11,8 @@ __device__ inline unsigned stage(unsigned word, unsigned index, unsigned spin) {
     __syncthreads();
     unsigned x = blockIdx.x + index;
     for (const unsigned part : of_warp[index % 2]) x += part;
-    if (spin) for (const long long start = clock64(); clock64() - start < spin;) {}
+    if (spin)
+        for (const long long start = clock64(); clock64() - start < spin;) {}
     x = (x ^ x >> 15) * 0x2C1B3C6Du;
     return x ^ x >> 12;
 }
@@ -26,5 +27,6 @@ __device__ void chain(const unsigned* start, unsigned* out, unsigned stages, uns
     if (threadIdx.x == 0) out[blockIdx.x] = word;
 }
 
-#define CHAIN(name) \
-    extern "C" __global__ void name(const unsigned* start, unsigned* out, unsigned stages, unsigned spin, void* zeroed)
+#define CHAIN(name)                                                                                       \
+    extern "C" __global__ void name(const unsigned* start, unsigned* out, unsigned stages, unsigned spin, \
+                                    void* zeroed)

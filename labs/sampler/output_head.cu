@@ -1,8 +1,9 @@
-// The output head, which turns a hidden state into logits: for every token, or only for those that a trie allows.
+// The output head, which turns a hidden state into logits: for every token, or for those that a trie allows.
 #include "labkit/gpu/kernels/trie.cuh"
 
 // A warp multiplies one row of bfloat16 weights, 8 * `octets` wide, by the hidden state.
-__device__ void logit(unsigned token, const uint4* weights, const float4* hidden, unsigned octets, float* logits) {
+__device__ void logit(unsigned token, const uint4* weights, const float4* hidden, unsigned octets,
+                      float* logits) {
     float sum = 0;
 #pragma unroll 4
     for (unsigned i = threadIdx.x % 32; i < octets; i += 32) {
@@ -17,16 +18,17 @@ __device__ void logit(unsigned token, const uint4* weights, const float4* hidden
     if (threadIdx.x % 32 == 0) logits[token] = sum;
 }
 
-extern "C" __global__ void full_head(const uint4* weights, const float4* hidden, unsigned octets, float* logits,
-                                     unsigned vocabulary) {
+extern "C" __global__ void full_head(const uint4* weights, const float4* hidden, unsigned octets,
+                                     float* logits, unsigned vocabulary) {
     const unsigned token = (blockIdx.x * blockDim.x + threadIdx.x) / 32;
     if (token < vocabulary) logit(token, weights, hidden, octets, logits);
 }
 
 // The same for the node's tokens alone. The grid has a warp for each choice of the widest node.
-extern "C" __global__ void allowed_head(const uint4* weights, const float4* hidden, unsigned octets, float* logits,
-                                        const Trie* trie, const int* node) {
+extern "C" __global__ void allowed_head(const uint4* weights, const float4* hidden, unsigned octets,
+                                        float* logits, const Trie* trie, const int* node) {
     const Choices choices(*trie, *node);
     const unsigned i = (blockIdx.x * blockDim.x + threadIdx.x) / 32;
-    if (i < choices.count && choices.token(i) != NO_TOKEN) logit(choices.token(i), weights, hidden, octets, logits);
+    if (i < choices.count && choices.token(i) != NO_TOKEN)
+        logit(choices.token(i), weights, hidden, octets, logits);
 }

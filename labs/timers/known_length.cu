@@ -2,7 +2,10 @@
 #include "labkit/measure/kernels/clock.cuh"
 using u64 = unsigned long long;
 
-struct Tally { u64 launches, cycles, ns; };  // sums over all launches
+// Sums over all launches.
+struct Tally {
+    u64 launches, cycles, ns;
+};
 
 // One thread. A spin can only end every few dozen cycles, so `dither` adds 0 to 255 more in turn:
 // over 256 launches the mean then follows `cycles` to a fraction of one.
@@ -13,7 +16,9 @@ extern "C" __global__ void spin(unsigned cycles, int dither, Tally* tally) {
     const u64 start_ns = now_ns();
     const long long start = clock64();
     unsigned counted;
-    do counted = clock64() - start; while (counted < target);
+    do {
+        counted = clock64() - start;
+    } while (counted < target);
     tally->ns = so_far.ns + (now_ns() - start_ns);
     tally->cycles = so_far.cycles + counted;
 }

@@ -2,8 +2,10 @@
 #include "labkit/decode/engine/kernels/pass.cuh"
 #include "labkit/gpu/kernels/edge.cuh"
 
-// Between the head and the choice: gives the script's token the largest logit of each row. It still has to be allowed.
-extern "C" __global__ void follow_script(const PassTable* next, const Posted* posted, const unsigned* script, unsigned length, float* logits, unsigned stride) {
+// Between the head and the choice: gives the script's token the largest logit of each row.
+// It still has to be allowed.
+extern "C" __global__ void follow_script(const PassTable* next, const Posted* posted, const unsigned* script,
+                                         unsigned length, float* logits, unsigned stride) {
     let_next_start();
     const unsigned row = threadIdx.x;
     const unsigned step = next->row(row).position + 1 - posted->request.prompt_length;
@@ -17,6 +19,8 @@ extern "C" __global__ void take_pass(const unsigned* from_host, PassTable* next)
     const unsigned word = from_host[threadIdx.x];
     const unsigned cached = __shfl_sync(~0u, word, 0);
     const unsigned row = threadIdx.x - 4;
-    if (threadIdx.x < 4) reinterpret_cast<unsigned*>(&next->pass)[threadIdx.x] = word;
-    else if (row < WIDTH) next->rows[row] = Row::in_line(word, cached, row);
+    if (threadIdx.x < 4)
+        reinterpret_cast<unsigned*>(&next->pass)[threadIdx.x] = word;
+    else if (row < WIDTH)
+        next->rows[row] = Row::in_line(word, cached, row);
 }

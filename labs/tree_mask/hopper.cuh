@@ -1,76 +1,124 @@
-// Hopper's own instructions: tensor copies, the barriers that count their bytes, and a warp group's matrix product.
+// Hopper's own instructions: tensor copies, the barriers that count their bytes, and wgmma.
 #pragma once
 #include "labkit/gpu/kernels/cluster.cuh"
 
-struct alignas(64) TensorMap { unsigned long long opaque[16]; };  // from cuTensorMapEncodeTiled
+// From cuTensorMapEncodeTiled.
+struct alignas(64) TensorMap {
+    unsigned long long opaque[16];
+};
 
-// 64 rows of 64 bf16. A row's 16-byte pieces are shuffled against bank conflicts, in the way that copies and products agree on.
-struct alignas(1024) Square { uint4 pieces[64][8]; };
+// 64 rows of 64 bf16. A row's 16-byte pieces are swizzled against bank conflicts, in the way that copies and
+// products agree on.
+struct alignas(1024) Square {
+    uint4 pieces[64][8];
+};
 
 struct Barrier {
     unsigned long long state;
 
-    __device__ void open(unsigned arrivals) { asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(shared_address(this)), "r"(arrivals) : "memory"); }
-    __device__ void expect(unsigned bytes) { asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(shared_address(this)), "r"(bytes) : "memory"); }
-    __device__ void arrive() { asm volatile("mbarrier.arrive.shared.b64 _, [%0];" ::"r"(shared_address(this)) : "memory"); }
-    __device__ void arrive_in(unsigned rank) { asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(address_in(rank, this)) : "memory"); }
+    __device__ void init(unsigned arrivals) {
+        asm volatile("mbarrier.init.shared.b64 [%0], %1;"
+                     :
+                     : "r"(shared_address(this)), "r"(arrivals)
+                     : "memory");
+    }
+    __device__ void expect(unsigned bytes) {
+        asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;"
+                     :
+                     : "r"(shared_address(this)), "r"(bytes)
+                     : "memory");
+    }
+    __device__ void arrive() {
+        asm volatile("mbarrier.arrive.shared.b64 _, [%0];" : : "r"(shared_address(this)) : "memory");
+    }
+    __device__ void arrive_in(unsigned rank) {
+        asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];"
+                     :
+                     : "r"(address_in(rank, this))
+                     : "memory");
+    }
 
-    // Rounds count from 0. The loop is in PTX, since a branch of C++ between two products makes the compiler wait for the first.
+    // Rounds count from 0. The loop is in PTX, since a branch of C++ between two products makes the compiler
+    // wait for the first.
     __device__ void wait(unsigned round) const {
         asm volatile("{ .reg .pred p; .reg .u32 polls; mov.u32 polls, 0;\n"
                      "again: mbarrier.try_wait.parity.shared.b64 p, [%0], %1; @p bra done;\n"
                      "add.u32 polls, polls, 1; setp.lt.u32 p, polls, 1 << 22; @p bra again; trap;\n"
-                     "done: }" ::"r"(shared_address(this)), "r"(round % 2) : "memory");
+                     "done: }"
+                     :
+                     : "r"(shared_address(this)), "r"(round % 2)
+                     : "memory");
     }
 };
 
 // A hint that goes with a copy: how soon L2 may drop what it read.
 __device__ inline unsigned long long l2_policy(bool evict_first) {
     unsigned long long first, normal;
-    asm("createpolicy.fractional.L2::evict_first.b64 %0; createpolicy.fractional.L2::evict_normal.b64 %1;" : "=l"(first), "=l"(normal));
+    asm("createpolicy.fractional.L2::evict_first.b64 %0; createpolicy.fractional.L2::evict_normal.b64 %1;"
+        : "=l"(first), "=l"(normal));
     return evict_first ? first : normal;
 }
 
 // Starts the copy of the square at (column, row, plane). Rows outside the array arrive as zeros.
 // With `to_both` it lands in both blocks of a cluster of two, and counts on each one's barrier.
-__device__ inline void copy(Square& to, const TensorMap& from, unsigned column, int row, unsigned plane, Barrier& landed,
-                            unsigned long long policy, bool to_both = false) {
-#define COPY(how, more)                                                                                              \
-    asm volatile("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes" how ".L2::cache_hint" \
-                 " [%0], [%1, {%2, %3, %4}], [%5]" more ", %7;" ::"r"(shared_address(&to)), "l"(&from), "r"(column), \
-                 "r"(row), "r"(plane), "r"(shared_address(&landed)), "h"((unsigned short)3), "l"(policy) : "memory")
-    if (to_both) COPY(".multicast::cluster", ", %6");
-    else COPY("", "");
+__device__ inline void copy(Square& to, const TensorMap& from, unsigned column, int row, unsigned plane,
+                            Barrier& landed, unsigned long long policy, bool to_both = false) {
+#define COPY(how, more)                                                                            \
+    asm volatile("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes" how \
+                 ".L2::cache_hint"                                                                 \
+                 " [%0], [%1, {%2, %3, %4}], [%5]" more ", %7;"                                    \
+                 :                                                                                 \
+                 : "r"(shared_address(&to)), "l"(&from), "r"(column), "r"(row), "r"(plane),        \
+                   "r"(shared_address(&landed)), "h"((unsigned short)3), "l"(policy)               \
+                 : "memory")
+    if (to_both)
+        COPY(".multicast::cluster", ", %6");
+    else
+        COPY("", "");
 #undef COPY
 }
 
-// How a product finds its operand, from `offset` bytes into a square on: groups of 8 rows lie 1,024 bytes apart, shuffled as above.
-__device__ inline unsigned long long describe(const Square& square, unsigned offset) {
+// How a product finds its operand, from `offset` bytes into a square on: groups of 8 rows lie 1,024 bytes
+// apart, swizzled as above.
+__device__ inline unsigned long long descriptor(const Square& square, unsigned offset) {
     unsigned long long both;
-    asm("mov.b64 %0, {%1, %2};" : "=l"(both) : "r"(shared_address(&square) % (1 << 18) / 16 + offset / 16), "n"(1 << 30 | 1024 / 16));
+    asm("mov.b64 %0, {%1, %2};"
+        : "=l"(both)
+        : "r"(shared_address(&square) % (1 << 18) / 16 + offset / 16), "n"(1 << 30 | 1024 / 16));
     return both;
 }
 
 // 64 × 64 sums, among the 128 threads of a warp group. A warp has 16 rows.
 // A lane has two adjacent columns of every eight, in the rows lane / 4 and lane / 4 + 8.
-using Sums = float2[2][8];
+using Accumulators = float2[2][8];
 
 #define EIGHT_COLUMNS(n) "+f"(d[0][n].x), "+f"(d[0][n].y), "+f"(d[1][n].x), "+f"(d[1][n].y)
-#define ALL_SUMS EIGHT_COLUMNS(0), EIGHT_COLUMNS(1), EIGHT_COLUMNS(2), EIGHT_COLUMNS(3), EIGHT_COLUMNS(4), EIGHT_COLUMNS(5), EIGHT_COLUMNS(6), EIGHT_COLUMNS(7)
-#define WGMMA "wgmma.mma_async.sync.aligned.m64n64k16.f32.bf16.bf16 " \
-    "{%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31}, "
+#define ACCUMULATORS                                                                          \
+    EIGHT_COLUMNS(0), EIGHT_COLUMNS(1), EIGHT_COLUMNS(2), EIGHT_COLUMNS(3), EIGHT_COLUMNS(4), \
+        EIGHT_COLUMNS(5), EIGHT_COLUMNS(6), EIGHT_COLUMNS(7)
+#define WGMMA                                                                 \
+    "wgmma.mma_async.sync.aligned.m64n64k16.f32.bf16.bf16 "                   \
+    "{%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, " \
+    "%16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31}, "
 
 // Starts d = a × bᵀ over 16 columns of each, added to d if `added`.
-__device__ inline void rows_times_rows(Sums& d, unsigned long long a, unsigned long long b, bool added) {
-    asm volatile("{ .reg .pred p; setp.ne.u32 p, %34, 0; " WGMMA "%32, %33, p, 1, 1, 0, 0; }" : ALL_SUMS : "l"(a), "l"(b), "r"(unsigned(added)));
+__device__ inline void rows_times_rows(Accumulators& d, unsigned long long a, unsigned long long b,
+                                       bool added) {
+    asm volatile("{ .reg .pred p; setp.ne.u32 p, %34, 0; " WGMMA "%32, %33, p, 1, 1, 0, 0; }"
+                 : ACCUMULATORS
+                 : "l"(a), "l"(b), "r"(unsigned(added)));
 }
 
 // Starts d += a × b over 16 rows of b, with `a` in registers.
-__device__ inline void registers_times_columns(Sums& d, uint4 a, unsigned long long b) {
-    asm volatile(WGMMA "{%32, %33, %34, %35}, %36, 1, 1, 1, 1;" : ALL_SUMS : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "l"(b));
+__device__ inline void registers_times_columns(Accumulators& d, uint4 a, unsigned long long b) {
+    asm volatile(WGMMA "{%32, %33, %34, %35}, %36, 1, 1, 1, 1;"
+                 : ACCUMULATORS
+                 : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "l"(b));
 }
 
-// The compiler does not know that products run on in the background. This keeps it from moving a use of `d` across.
-__device__ inline void pin(Sums& d) { asm volatile("" : ALL_SUMS :: "memory"); }
-__device__ inline void begin_products() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
-__device__ inline void finish_products() { asm volatile("wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;" ::: "memory"); }
+// The compiler does not know that products run on in the background. This keeps uses of `d` on their side.
+__device__ inline void fence_registers(Accumulators& d) { asm volatile("" : ACCUMULATORS : : "memory"); }
+__device__ inline void wgmma_fence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+__device__ inline void wgmma_commit_and_wait() {
+    asm volatile("wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;" ::: "memory");
+}

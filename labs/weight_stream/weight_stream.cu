@@ -1,4 +1,5 @@
-// One stage of a chain of matrix products, built on the decoder's own `Product`. The lab defines these for each matrix.
+// One stage of a chain of matrix products, built on the decoder's own `Product`.
+// The lab defines these for each matrix.
 #ifndef MATRIX_COLUMNS
 #define MATRIX_COLUMNS 2048u
 #define BLOCK_TILES 2u  // of 16 rows
@@ -13,28 +14,34 @@ __device__ unsigned needs[] = {Stage::SHARED_BYTES};
 __device__ float wrapped(float sum) { return (int(sum) % 7 + 7) % 7 - 3; }
 
 extern "C" __global__ void __launch_bounds__(THREADS, 2)
-stage(const Stage::Fragment* weights, unsigned rows, const Vectors<MATRIX_COLUMNS>* x, Vectors<32>* y, unsigned tokens,
-      bool load_first, bool evict_first, const Stage::Fragment* next_weights, unsigned fragments_to_prefetch) {
+    stage(const Stage::Fragment* weights, unsigned rows, const Vectors<MATRIX_COLUMNS>* x, Vectors<32>* y,
+          unsigned tokens, bool load_first, bool evict_first, const Stage::Fragment* next_weights,
+          unsigned fragments_to_prefetch) {
     Stage product(weights, evict_first);
     let_next_start();
     if (load_first) product.ring.fill();
     wait_for_previous();
     if (!load_first) product.ring.fill();
 #if __CUDA_ARCH__ >= 900
-    for (unsigned i = 4 * (threadIdx.x * gridDim.x + blockIdx.x); i + 4 <= fragments_to_prefetch; i += 4 * THREADS * gridDim.x)
-        asm volatile("cp.async.bulk.prefetch.L2.global [%0], 4096;" ::"l"(next_weights + i));
+    for (unsigned i = 4 * (threadIdx.x * gridDim.x + blockIdx.x); i + 4 <= fragments_to_prefetch;
+         i += 4 * THREADS * gridDim.x)
+        asm volatile("cp.async.bulk.prefetch.L2.global [%0], 4096;" : : "l"(next_weights + i));
 #endif
     product.multiply(*x, tokens);
     __syncthreads();
     const unsigned row = Stage::row();
-    for (unsigned round = 0, token; (token = Stage::token(round)) < tokens && Stage::has_row(rows); ++round) {
+    for (unsigned round = 0; Stage::token(round) < tokens && Stage::has_row(rows); ++round) {
+        const unsigned token = Stage::token(round);
         const float2 sums = product.result(token);
-        y[row / 32].set(token, row % 32, wrapped(sums.x)), y[row / 32].set(token, row % 32 + 8, wrapped(sums.y));
+        y[row / 32].set(token, row % 32, wrapped(sums.x));
+        y[row / 32].set(token, row % 32 + 8, wrapped(sums.y));
     }
 }
 
 // A block for each row of the matrix, which is row `blockIdx.x + shift` of a pattern that repeats.
-extern "C" __global__ void fill(const unsigned short* pattern, unsigned period, unsigned stride, unsigned shift, Stage::Fragment* packed) {
+extern "C" __global__ void fill(const unsigned short* pattern, unsigned period, unsigned stride,
+                                unsigned shift, Stage::Fragment* packed) {
     for (unsigned c = threadIdx.x; c < MATRIX_COLUMNS; c += blockDim.x)
-        packed[fragment_at(blockIdx.x, c, MATRIX_COLUMNS, BLOCK_TILES)].set(blockIdx.x % 16, c % 32, pattern[(blockIdx.x + shift) % period * stride + c]);
+        packed[fragment_at(blockIdx.x, c, MATRIX_COLUMNS, BLOCK_TILES)].set(
+            blockIdx.x % 16, c % 32, pattern[(blockIdx.x + shift) % period * stride + c]);
 }

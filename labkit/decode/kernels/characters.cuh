@@ -14,7 +14,9 @@ enum Awaits : unsigned {
     NO_CHARACTER,  // a byte was wrong
 };
 
-constexpr unsigned HIGH_HALVES = 0xD800, LOW_HALVES = 0xDC00, PAST_ALL_CHARACTERS = 0x110000;
+constexpr unsigned HIGH_HALVES = 0xD800;
+constexpr unsigned LOW_HALVES = 0xDC00;
+constexpr unsigned PAST_ALL_CHARACTERS = 0x110000;
 // In a table of escapes, a letter stands for a character, or for this plus so many bits in hexadecimal.
 constexpr unsigned HEX_ESCAPE = 0x80;
 
@@ -68,22 +70,26 @@ private:
     // Gives 16 or more for any other byte.
     __device__ static unsigned hex_digit(unsigned byte) {
         const unsigned letter = (byte | 0x20) - 'a';
-        return byte - '0' < 10 ? byte - '0' : letter < 6 ? letter + 10 : 16;
+        if (byte - '0' < 10) return byte - '0';
+        return letter < 6 ? letter + 10 : 16;
     }
 
     // Only the leads E0 and F0 carry no bit, and so could begin a form that is longer than it need be.
     __device__ unsigned least_in_utf8() const { return bits == 12 ? 0x800 : 0x10000; }
 
     __device__ Character with_continuation(unsigned byte) const {
-        const unsigned left = bits - 6, longer = code | (byte & 0x3F) << left;
+        const unsigned left = bits - 6;
+        const unsigned longer = code | (byte & 0x3F) << left;
         if (!code && longer < least_in_utf8()) return wrong();
         return {longer, left, left ? CONTINUATION : NO_MORE};
     }
 
     __device__ Character with_digit(unsigned digit) const {
-        const unsigned left = bits - 4, longer = code | digit << left;
+        const unsigned left = bits - 4;
+        const unsigned longer = code | digit << left;
         if (longer >= PAST_ALL_CHARACTERS) return wrong();
-        if (!left && longer >= HIGH_HALVES && longer < LOW_HALVES) return {paired(longer), 10, PAIR_BACKSLASH};
+        if (!left && longer >= HIGH_HALVES && longer < LOW_HALVES)
+            return {paired(longer), 10, PAIR_BACKSLASH};
         return {longer, left, left ? HEX : NO_MORE};
     }
 };

@@ -58,7 +58,8 @@ class Tables {
     Grammar header;
 
     // One load of the whole struct, through the read-only cache.
-    template <class T, class Words = T> __device__ T at(unsigned offset, unsigned i) const {
+    template <class T, class Words = T>
+    __device__ T at(unsigned offset, unsigned i) const {
         static_assert(sizeof(T) == sizeof(Words));
         const Words words = __ldg(reinterpret_cast<const Words*>(base + offset) + i);
         T value;
@@ -67,15 +68,21 @@ class Tables {
     }
 
 public:
-    __device__ explicit Tables(const Grammar* grammar) : base(reinterpret_cast<const char*>(grammar)), header(*grammar) {}
+    __device__ explicit Tables(const Grammar* grammar)
+        : base(reinterpret_cast<const char*>(grammar)), header(*grammar) {}
 
     __device__ Node node(int state) const { return at<Node, uint4>(header.to_nodes, state); }
-    // An edge is its first symbol and its target. A word of keys is its depth below the stack's top and its bits.
+    // An edge is its first symbol and its target.
+    // A word of keys is its depth below the stack's top, and its bits.
     __device__ uint2 pair(unsigned i) const { return at<uint2>(header.to_pairs, i); }
-    __device__ Candidates candidates(int state, bool counted) const { return at<Candidates, uint2>(header.to_lists, 2 * state + counted); }
+    __device__ Candidates candidates(int state, bool counted) const {
+        return at<Candidates, uint2>(header.to_lists, 2 * state + counted);
+    }
     __device__ Candidate candidate(unsigned i) const { return at<Candidate, uint4>(header.to_candidates, i); }
     __device__ unsigned byte(unsigned i) const { return at<unsigned char>(header.to_text, i); }
-    __device__ const unsigned char* escapes() const { return reinterpret_cast<const unsigned char*>(base + header.to_escapes); }
+    __device__ const unsigned char* escapes() const {
+        return reinterpret_cast<const unsigned char*>(base + header.to_escapes);
+    }
 
     __device__ Spelling spelling(unsigned token) const {
         return token < header.tokens ? at<Spelling, uint2>(header.to_spellings, token) : Spelling{};

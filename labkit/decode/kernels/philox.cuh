@@ -1,14 +1,17 @@
-// Counter-based noise: a token's draw depends on (seed, epoch, row, step, token) and on nothing else, so every
-// way of scanning the logits picks the same token.
+// Counter-based noise: a token's draw depends on (seed, epoch, row, step, token) and on nothing else, so
+// every way of scanning the logits picks the same token.
 #pragma once
 
 // Philox4x32-10 (Salmon, Moraes, Dror and Shaw, 2011).
 __device__ inline uint4 philox(uint4 c, unsigned long long seed) {
     unsigned low = seed, high = seed >> 32;
 #pragma unroll
-    for (int round = 0; round < 10; ++round, low += 0x9E3779B9u, high += 0xBB67AE85u)
+    for (int round = 0; round < 10; ++round) {
         c = {__umulhi(0xCD9E8D57u, c.z) ^ c.y ^ low, 0xCD9E8D57u * c.z,
              __umulhi(0xD2511F53u, c.x) ^ c.w ^ high, 0xD2511F53u * c.x};
+        low += 0x9E3779B9u;
+        high += 0xBB67AE85u;
+    }
     return c;
 }
 
@@ -25,10 +28,13 @@ struct Noise {
     unsigned row, step, epoch;
 
     __device__ uint4 bits(unsigned quad) const { return philox({quad, step, row, epoch}, seed); }
-    __device__ float added(float logit, unsigned bits) const { return fmaf(temperature, gumbel(bits), logit); }
+    __device__ float added(float logit, unsigned bits) const {
+        return fmaf(temperature, gumbel(bits), logit);
+    }
     __device__ float on_one(float logit, unsigned token) const {
         const uint4 r = bits(token / 4);
-        return added(logit, token & 2 ? (token & 1 ? r.w : r.z) : (token & 1 ? r.y : r.x));
+        const unsigned mine = token & 2 ? (token & 1 ? r.w : r.z) : (token & 1 ? r.y : r.x);
+        return added(logit, mine);
     }
     __device__ float4 on_four(float4 v, unsigned quad) const {
         const uint4 r = bits(quad);

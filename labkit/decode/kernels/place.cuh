@@ -13,7 +13,8 @@ struct alignas(16) Cursor {
 
     __device__ bool operator==(const Cursor& other) const {
         const bool between_characters = character.awaits == NO_MORE && other.character.awaits == NO_MORE;
-        return between_characters && state == other.state && count == other.count && quote == other.quote && depth == other.depth;
+        return between_characters && state == other.state && count == other.count && quote == other.quote &&
+               depth == other.depth;
     }
 };
 
@@ -36,7 +37,8 @@ class Stack {
 public:
     unsigned depth;
 
-    __device__ Stack(const unsigned* words, unsigned depth, Scratch& scratch) : shared(words), own(scratch.words), kept(depth), depth(depth) {}
+    __device__ Stack(const unsigned* words, unsigned depth, Scratch& scratch)
+        : shared(words), own(scratch.words), kept(depth), depth(depth) {}
 
     __device__ unsigned below_top(unsigned n) const {
         const unsigned i = depth - 1 - n;

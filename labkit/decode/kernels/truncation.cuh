@@ -28,7 +28,10 @@ __device__ inline Mass block_sum(Mass mine) {
 // Three sets of keys. `each(visit)` calls `visit(key)` on this thread's share of one.
 struct OneEach {
     Key mine;
-    template <class Visit> __device__ void each(Visit visit) const { visit(mine); }
+    template <class Visit>
+    __device__ void each(Visit visit) const {
+        visit(mine);
+    }
 };
 
 // `load(quad)` gives a Four.
@@ -60,8 +63,13 @@ struct Kept {
 
     template <unsigned IN_FLIGHT = 1, class Visit>
     __device__ void each(Visit visit) const {
-        const auto if_kept = [&](Key key) { if (key >= floor) visit(key); };
-        if (listed > SHORTLIST) return all.template each<IN_FLIGHT>(if_kept);
+        const auto if_kept = [&](Key key) {
+            if (key >= floor) visit(key);
+        };
+        if (listed > SHORTLIST) {
+            all.template each<IN_FLIGHT>(if_kept);
+            return;
+        }
 #pragma unroll 1
         for (unsigned i = threadIdx.x; i < listed; i += blockDim.x) if_kept(shortlist[i]);
     }
@@ -78,72 +86,85 @@ __device__ Key floor_of_best(unsigned k, const Keys& keys) {
         __syncthreads();
         for (unsigned i = threadIdx.x; i < 256; i += blockDim.x) bins[i] = 0;
         __syncthreads();
-        keys.each([&](Key key) { if (key > NOTHING && (key ^ floor) >> shift < 256) atomicAdd(&bins[key >> shift & 255], 1); });
+        keys.each([&](Key key) {
+            if (key > NOTHING && (key ^ floor) >> shift < 256) atomicAdd(&bins[key >> shift & 255], 1);
+        });
         __syncthreads();
         // Every warp walks down the bins for itself: first eight to a lane, and then one by one.
         unsigned mine = 0;
         for (unsigned i = 0; i < 8; ++i) mine += bins[255 - 8 * lane - i];
         unsigned so_far = mine;
-        for (unsigned lanes = 1; lanes < 32; lanes *= 2)
-            if (const unsigned higher = __shfl_up_sync(~0u, so_far, lanes); lane >= lanes) so_far += higher;
+        for (unsigned lanes = 1; lanes < 32; lanes *= 2) {
+            const unsigned higher = __shfl_up_sync(~0u, so_far, lanes);
+            if (lane >= lanes) so_far += higher;
+        }
         const unsigned whole = __popc(__ballot_sync(~0u, so_far < k));
         if (whole == 32) return NOTHING + 1;
         k -= __shfl_sync(~0u, so_far - mine, whole);
         unsigned digit = 255 - 8 * whole;
 #pragma unroll 1
-        while (bins[digit] < k) k -= bins[digit--];
+        for (; bins[digit] < k; --digit) k -= bins[digit];
         floor |= Key(digit) << shift;
         if (bins[digit] == k) break;
     }
     return max(floor, NOTHING + 1);
 }
 
-// The draw from the top_k best tokens (0: all), and then from the fewest of those whose probability reaches top_p.
-// `token` is the draw from all of them. `load` and `logit_of` add no noise. Every thread gets the result.
-// IN_FLIGHT is how many loads a thread makes at once in the scans that every draw needs.
+// The draw from the top_k best tokens (0: all), and then from the fewest of those whose probability reaches
+// top_p. `token` is the draw from all of them. `load` and `logit_of` add no noise. Every thread gets the
+// result. IN_FLIGHT is how many loads a thread makes at once in the scans that every draw needs.
 template <unsigned IN_FLIGHT, class Load, class Logit>
-__device__ int truncated_draw(int token, unsigned top_k, float top_p, Noise noise, unsigned quads, Load load, Logit logit_of) {
+__device__ int truncated_draw(int token, unsigned top_k, float top_p, Noise noise, unsigned quads, Load load,
+                              Logit logit_of) {
     __shared__ Key shortlist[SHORTLIST];
     __shared__ unsigned listed;
     if (token < 0) return token;
     Kept<Allowed<Load>> kept{{quads, load}, shortlist, SHORTLIST + 1, NOTHING + 1};
-    Key mine = NOTHING, &floor = kept.floor;
+    Key mine = NOTHING;
+    Key& floor = kept.floor;
     kept.all.template each<IN_FLIGHT>([&](Key key) { mine = max(mine, key); });
     if (threadIdx.x == 0) listed = 0;
     __syncthreads();
     const float top = score_in(block_best(mine));
 
     if (top_k) {
-        // The k best of the threads' own bests set a floor that few tokens reach, and those fit shared memory.
+        // The k best of the threads' own bests set a floor that few tokens reach: those fit shared memory.
         floor = floor_of_best(top_k, OneEach{mine});
         kept.all.template each<IN_FLIGHT>([&](Key key) {
             if (key < floor) return;
-            if (const unsigned at = atomicAdd(&listed, 1); at < SHORTLIST) shortlist[at] = key;
+            const unsigned at = atomicAdd(&listed, 1);
+            if (at < SHORTLIST) shortlist[at] = key;
         });
         __syncthreads();
         kept.listed = listed;
         floor = max(floor, floor_of_best(top_k, kept));
     }
 
-    // Each round raises the floor past a token, so this ends. A round's draw stands with a probability of top_p or more.
+    // Each round raises the floor past a token, so this ends. A round's draw stands with a probability of
+    // top_p or more.
     Mass total = 0;
 #pragma unroll 1
     for (;;) {
-        if (const Key drawn = candidate(logit_of(token), token); drawn >= floor) {
+        const Key drawn = candidate(logit_of(token), token);
+        if (drawn >= floor) {
             if (top_p >= 1) return token;
             Mass above = 0, all = 0;
             kept.template each<(IN_FLIGHT + 1) / 2>([&](Key key) {
                 const float score = score_in(key);
-                const Mass mass = Mass(0x1p36f * (score == top ? 1 : __expf((score - top) / noise.temperature)));
-                all += mass, above += key > drawn ? mass : 0;
+                const float relative = score == top ? 1 : __expf((score - top) / noise.temperature);
+                const Mass mass = Mass(0x1p36f * relative);
+                all += mass;
+                above += key > drawn ? mass : 0;
             });
-            total = total ? total : block_sum(all);
+            if (!total) total = block_sum(all);
             above = block_sum(above);
             if (!above || double(above) < double(top_p) * double(total)) return token;
             floor = drawn + 1;
         }
         mine = NOTHING;
-        kept.each([&](Key key) { mine = max(mine, candidate(noise.on_one(score_in(key), token_of(key)), token_of(key))); });
+        kept.each([&](Key key) {
+            mine = max(mine, candidate(noise.on_one(score_in(key), token_of(key)), token_of(key)));
+        });
         __syncthreads();
         token = token_of(block_best(mine));
     }

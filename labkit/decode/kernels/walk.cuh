@@ -72,14 +72,22 @@ class Walk {
     __device__ unsigned decode(unsigned byte) {
         const bool in_string = node.flags & STRING;
         Character character;
-        if (at.character.awaits) character = at.character.continued(byte, grammar.escapes());
-        else if (byte == END_BYTE) return END_OF_REPLY;
-        else if (byte == SPECIAL_BYTE && !in_string) return NO_SYMBOL;
-        else if (byte >= 0x80) character = Character::begun_by(byte);
-        else if (!in_string) return byte;
-        else if (byte == '\\') character = Character::escape();
-        else if (byte < 0x20) character = Character::wrong();
-        else return byte == at.quote ? CLOSE : byte;
+        if (at.character.awaits)
+            character = at.character.continued(byte, grammar.escapes());
+        else if (byte == END_BYTE)
+            return END_OF_REPLY;
+        else if (byte == SPECIAL_BYTE && !in_string)
+            return NO_SYMBOL;
+        else if (byte >= 0x80)
+            character = Character::begun_by(byte);
+        else if (!in_string)
+            return byte;
+        else if (byte == '\\')
+            character = Character::escape();
+        else if (byte < 0x20)
+            character = Character::wrong();
+        else
+            return byte == at.quote ? CLOSE : byte;
 
         if (character.awaits == NO_CHARACTER) at.state = DEAD_END;
         at.character = character.awaits ? character : Character{};
@@ -92,7 +100,8 @@ class Walk {
         for (bool taken = false; !taken && at.state >= 0;) {
             if (node.flags & GAP && is_space) {
                 at.quote = 0;
-                if (++at.count > MAX_SPACE) at.state = DEAD_END;
+                ++at.count;
+                if (at.count > MAX_SPACE) at.state = DEAD_END;
                 return;
             }
             const int target = grammar.target(node, symbol);
@@ -187,7 +196,7 @@ public:
 
     __device__ int state() const { return at.state; }
 
-    // Moves on the place that this walk began at, which no other thread may be reading. Tells whether it changed.
+    // Moves on the place that this walk began at, which no other thread may be reading. True if it changed.
     __device__ bool write_back(Place& place) {
         at.depth = stack.depth;
         const bool changed = differs_from(place.cursor);

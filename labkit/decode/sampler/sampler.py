@@ -22,7 +22,7 @@ from labkit.gpu.card import attribute
 from labkit.gpu.launch import Module, stream_handle
 
 MAX_BATCH = 256
-MEETING_BYTES, MAX_BLOCKS = 1152, 128  # as in gpu/kernels/argmax.cuh
+REDUCTION_BYTES, MAX_BLOCKS = 1152, 128  # as in gpu/kernels/argmax.cuh
 _FORMATS = ("float32", "float16", "bfloat16")
 _THREADS, _CACHED_LAUNCHES = 256, 256
 _Views = tuple[Matrix, Matrix | None, Matrix | None, Matrix | None]
@@ -82,10 +82,10 @@ class Sampler:
         self._tokens, self._state, self._steps, self._epochs, self._tally = (
             gpu.zeros(batch, np.int32) for _ in range(5)
         )
-        self._meetings = gpu.zeros((batch, MEETING_BYTES), np.uint8)
+        self._reductions = gpu.zeros((batch, REDUCTION_BYTES), np.uint8)
         self._seeds = gpu.array(np.full(batch, self._sampling.seed, np.uint64))
         self._words = gpu.array(constraint.words()) if constraint else None
-        # A `Guided` a row, as in kernels/sampler.cu, which is a multiple of 16 bytes.
+        # A `GrammarRow` a row, as in kernels/sampler.cu, which is a multiple of 16 bytes.
         guided_bytes = PLACE_BYTES + 16 * -(-self.vocabulary // 64)
         self._guided = gpu.zeros((batch, guided_bytes), np.uint8) if grammar else None
         self._modules: dict[tuple[object, ...], Module] = {}
@@ -217,7 +217,7 @@ class Sampler:
             grid,
             threads,
             *(scores.pointer, constraint[0], scores.stride, constraint[1]),
-            *(self._meetings[rows], self._state[rows], self._steps[rows]),
+            *(self._reductions[rows], self._state[rows], self._steps[rows]),
             chosen.pointer if chosen else self._tokens[rows],
             *(self._seeds[rows], self._epochs[rows], self._sampling.temperature, first_row),
             *((past.pointer, past.columns) if past else (None, 0)),

@@ -53,9 +53,9 @@ class Stages:
 
     def __init__(self, memory: Memory) -> None:
         self._memory, self._kernels = memory, memory.load("staged.cu")
-        work_bytes, meeting_bytes = published(memory.gpu, self._kernels)
+        work_bytes, reduction_bytes = published(memory.gpu, self._kernels)
         self._work = memory.gpu.empty(work_bytes, np.uint8)
-        self.begin = memory.begin(self._kernels, self._work[:meeting_bytes])
+        self.begin = memory.begin(self._kernels, self._work[:reduction_bytes])
 
     def step(self, loop: Any = 0) -> list[Launch]:
         """With the handle of a WHILE node, the last kernel also writes that loop's predicate."""

@@ -20,15 +20,20 @@ __device__ inline unsigned four_bits(unsigned word, unsigned quad, unsigned voca
     return (word >> quad % 8 * 4) & ((1u << min(vocabulary - 4 * quad, 4)) - 1);
 }
 
+// A score whose bit of `allowed` is clear becomes minus infinity.
+__device__ inline float4 masked(float4 v, unsigned allowed) {
+    const float no = minus_infinity();
+    return {allowed & 1 ? v.x : no, allowed & 2 ? v.y : no, allowed & 4 ? v.z : no, allowed & 8 ? v.w : no};
+}
+
 // Four tokens and their scores. A score of minus infinity stands for no token.
 struct Four {
     float score[4];
     unsigned token[4];
 
     __device__ static Four of(float4 v, unsigned quad, unsigned allowed) {
-        const float no = minus_infinity();
-        return {{allowed & 1 ? v.x : no, allowed & 2 ? v.y : no, allowed & 4 ? v.z : no, allowed & 8 ? v.w : no},
-                {4 * quad, 4 * quad + 1, 4 * quad + 2, 4 * quad + 3}};
+        v = masked(v, allowed);
+        return {{v.x, v.y, v.z, v.w}, {4 * quad, 4 * quad + 1, 4 * quad + 2, 4 * quad + 3}};
     }
     __device__ Key key(unsigned i) const { return candidate(score[i], token[i]); }
 };
@@ -40,8 +45,7 @@ struct Best {
     unsigned token = 0;
 
     __device__ void offer(float4 v, unsigned quad, unsigned allowed) {
-        const float no = minus_infinity();
-        v = {allowed & 1 ? v.x : no, allowed & 2 ? v.y : no, allowed & 4 ? v.z : no, allowed & 8 ? v.w : no};
+        v = masked(v, allowed);
         const float top = fmaxf(fmaxf(v.x, v.y), fmaxf(v.z, v.w));  // fmaxf passes over NaN
         const unsigned first = v.x == top ? 0 : v.y == top ? 1 : v.z == top ? 2 : 3;
         token = top > score ? 4 * quad + first : token;
@@ -68,24 +72,24 @@ __device__ inline Key block_best(Key key) {
     return warp_best(lane < blockDim.x / 32 ? of_warp[lane] : NOTHING);
 }
 
-// One for each row. Zero at first, and left so by every launch.
-struct Meeting {
+// The workspace of a reduction across the grid, one for each row. Zero at first, and left so by every launch.
+struct GridReduction {
     Key slot[MAX_BLOCKS];
     unsigned tickets, padding[31];
 };
 
 // Call it first, so that the atomic's round trip overlaps the loads. Only thread 0's ticket counts.
-__device__ inline unsigned take_ticket(Meeting* meeting) {
-    return threadIdx.x == 0 && gridDim.x > 1 ? atomicInc(&meeting->tickets, gridDim.x - 1) : 0;
+__device__ inline unsigned take_ticket(GridReduction* reduction) {
+    return threadIdx.x == 0 && gridDim.x > 1 ? atomicInc(&reduction->tickets, gridDim.x - 1) : 0;
 }
 
-// Brings the gridDim.x blocks of a row together, and is true in the one thread whose `key` is then the row's best.
-// The block with the last ticket collects. All the others have started by then, so waiting for them cannot
-// deadlock; and a key is its own "ready" flag, so no fence is needed.
-__device__ inline bool grid_best(Key& key, Meeting* meeting, unsigned ticket) {
+// Reduces across the gridDim.x blocks of a row, and is true in the one thread whose `key` is then the row's
+// best. The block with the last ticket collects. All the others have started by then, so waiting for them
+// cannot deadlock; and a key is its own "ready" flag, so no fence is needed.
+__device__ inline bool grid_best(Key& key, GridReduction* reduction, unsigned ticket) {
     key = block_best(key);
     if (threadIdx.x >= 32) return false;
-    volatile Key* slot = meeting->slot;
+    volatile Key* slot = reduction->slot;
     const unsigned others = gridDim.x - 1;
     if (__shfl_sync(~0u, ticket, 0) < others) {
         if (threadIdx.x == 0) slot[ticket] = key;
@@ -93,7 +97,7 @@ __device__ inline bool grid_best(Key& key, Meeting* meeting, unsigned ticket) {
     }
     Key theirs[MAX_BLOCKS / 32];
     for (unsigned polls = 0, waiting = 1; waiting; ++polls) {
-        if (polls == 1u << 26) __trap();  // tens of seconds: the Meeting was not zero, or is shared
+        if (polls == 1u << 26) __trap();  // tens of seconds: the workspace was not zero, or is shared
         waiting = 0;
 #pragma unroll
         for (unsigned i = 0; i < MAX_BLOCKS / 32; ++i) {
@@ -103,7 +107,7 @@ __device__ inline bool grid_best(Key& key, Meeting* meeting, unsigned ticket) {
     }
 #pragma unroll
     for (unsigned i = 0; i < MAX_BLOCKS / 32; ++i) {
-        if (32 * i + threadIdx.x < others) meeting->slot[32 * i + threadIdx.x] = 0;
+        if (32 * i + threadIdx.x < others) reduction->slot[32 * i + threadIdx.x] = 0;
         key = max(key, theirs[i]);
     }
     key = warp_best(key);

@@ -1,4 +1,5 @@
-// How weights are stored. A matrix is an array of fragments of 16 rows and 32 columns, and a format says what is in one.
+// How weights are stored. A matrix is an array of fragments of 16 rows and 32 columns.
+// A format says what is in a fragment.
 #pragma once
 #include "operands.cuh"
 
@@ -19,8 +20,12 @@ struct Bits16 {
         uint4 half[2][32];
 
         __device__ Operands unpack(unsigned lane) const { return {half[0][lane], half[1][lane]}; }
-        __device__ float get(unsigned row, unsigned column) const { return widened(reinterpret_cast<const Short*>(half)[at(row, column)]); }
-        __device__ void set(unsigned row, unsigned column, Short bits) { reinterpret_cast<Short*>(half)[at(row, column)] = bits; }
+        __device__ float get(unsigned row, unsigned column) const {
+            return widened(reinterpret_cast<const Short*>(half)[at(row, column)]);
+        }
+        __device__ void set(unsigned row, unsigned column, Short bits) {
+            reinterpret_cast<Short*>(half)[at(row, column)] = bits;
+        }
 
     private:
         // The columns are shuffled as `Vectors` loads them, which a sum does not mind.

@@ -10,7 +10,11 @@ __device__ __forceinline__ Key gather(const Choices& choices, Score score, int& 
     for (unsigned i = threadIdx.x; i < choices.count; i += blockDim.x) {
         const unsigned token = choices.token(i);
         if (token == NO_TOKEN) break;  // only unused end slots follow
-        if (const Key key = candidate(score(token), token); key > best) best = key, after = choices.next(i);
+        const Key key = candidate(score(token), token);
+        if (key > best) {
+            best = key;
+            after = choices.next(i);
+        }
     }
     return best;
 }

@@ -13,8 +13,10 @@ using Short = unsigned short;
 
 __device__ inline unsigned round_pair(float low, float high) {
     unsigned pair;
-    if (BFLOAT16) asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
-    else asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+    if (BFLOAT16)
+        asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+    else
+        asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
     return pair;
 }
 
@@ -27,7 +29,8 @@ __device__ inline float widened(Short bits) {
 // Rounds two numbers, and leaves in them what the rounding dropped.
 __device__ inline unsigned take_term(float& low, float& high) {
     const unsigned pair = round_pair(low, high);
-    low -= widened(pair), high -= widened(pair >> 16);
+    low -= widened(pair);
+    high -= widened(pair >> 16);
     return pair;
 }
 
@@ -37,14 +40,19 @@ __device__ inline void store_terms(Short* to, unsigned apart, float value) {
     for (unsigned term = 0; term < TERMS; ++term) to[term * apart] = take_term(value, none);
 }
 
-// sum += a b, for a of 16 x 16 and b of 16 x 8. Lane 4 g + t gets rows g and g + 8 of the columns 2 t and 2 t + 1.
+// sum += a b, for a of 16 x 16 and b of 16 x 8.
+// Lane 4 g + t gets rows g and g + 8 of the columns 2 t and 2 t + 1.
 __device__ inline void multiply_add(float4& sum, uint4 a, unsigned b0, unsigned b1) {
     if (BFLOAT16)
-        asm volatile("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
-                     : "+f"(sum.x), "+f"(sum.y), "+f"(sum.z), "+f"(sum.w) : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b0), "r"(b1));
+        asm volatile("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 "
+                     "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+                     : "+f"(sum.x), "+f"(sum.y), "+f"(sum.z), "+f"(sum.w)
+                     : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b0), "r"(b1));
     else
-        asm volatile("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
-                     : "+f"(sum.x), "+f"(sum.y), "+f"(sum.z), "+f"(sum.w) : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b0), "r"(b1));
+        asm volatile("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 "
+                     "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+                     : "+f"(sum.x), "+f"(sum.y), "+f"(sum.z), "+f"(sum.w)
+                     : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b0), "r"(b1));
 }
 
 // One vector for each token, in panels of 32 columns, so that a warp loads a panel of eight tokens at once.
@@ -53,6 +61,7 @@ struct Vectors {
     uint4 at[TERMS][COLUMNS / 32][WIDTH][4];
 
     __device__ void set(unsigned token, unsigned column, float value) {
-        store_terms(reinterpret_cast<Short*>(at[0][column / 32][token]) + column % 32, COLUMNS * WIDTH, value);
+        Short* panel = reinterpret_cast<Short*>(at[0][column / 32][token]);
+        store_terms(panel + column % 32, COLUMNS * WIDTH, value);
     }
 };

@@ -1,11 +1,12 @@
-// A matrix times the vectors of a pass, at the speed of memory. A block takes TILES tiles of 16 rows, and its warps
-// share out the columns. The weights depend on no earlier kernel, so their copies can start before the wait.
-// A token's sums are made in the same order however many tokens ride along, so it gets the same bits.
+// A matrix times the vectors of a pass, at the speed of memory. A block takes TILES tiles of 16 rows, and its
+// warps share out the columns. The weights depend on no earlier kernel, so their copies can start before the
+// wait. A token's sums are made in the same order however many tokens ride along, so it gets the same bits.
 #pragma once
 #include "formats.cuh"
 #include "ring.cuh"
 
-constexpr unsigned THREADS = 256, WARPS = THREADS / 32;
+constexpr unsigned THREADS = 256;
+constexpr unsigned WARPS = THREADS / 32;
 extern __shared__ __align__(128) uint4 dynamic_shared[];
 
 template <class Format, unsigned COLUMNS, unsigned TILES>
@@ -14,9 +15,11 @@ public:
     using Fragment = typename Format::Fragment;
 
 private:
-    static constexpr unsigned PANELS = COLUMNS / 32, EACH = (PANELS + WARPS - 1) / WARPS;
+    static constexpr unsigned PANELS = COLUMNS / 32;
+    static constexpr unsigned EACH = (PANELS + WARPS - 1) / WARPS;
     static constexpr unsigned NEEDED = (EACH * TILES + SLOT_FRAGMENTS - 1) / SLOT_FRAGMENTS;
-    static constexpr unsigned SLOTS = NEEDED < 3 ? NEEDED : 3;  // two blocks must fit an SM: one runs, and one loads
+    // Two blocks must fit an SM: one runs, and one loads.
+    static constexpr unsigned SLOTS = NEEDED < 3 ? NEEDED : 3;
     static constexpr unsigned SPREAD = TILES > 4 ? 8 : TILES > 2 ? 4 : TILES;  // a power of two
 
     struct WarpMemory {
@@ -31,9 +34,12 @@ private:
     };
 
     __device__ static Memory& memory() { return *reinterpret_cast<Memory*>(dynamic_shared); }
-    __device__ static unsigned warp() { return __shfl_sync(~0u, threadIdx.x / 32, 0); }  // tells the compiler it is uniform
+    // The shuffle tells the compiler that it is uniform.
+    __device__ static unsigned warp() { return __shfl_sync(~0u, threadIdx.x / 32, 0); }
 
-    const unsigned me = warp(), first = me * PANELS / WARPS, panels = PANELS % WARPS ? (me + 1) * PANELS / WARPS - first : EACH;
+    const unsigned me = warp();
+    const unsigned first = me * PANELS / WARPS;
+    const unsigned panels = PANELS % WARPS ? (me + 1) * PANELS / WARPS - first : EACH;
 
     template <unsigned EIGHTS>  // of tokens
     __device__ void accumulate(const Vectors<COLUMNS>& x, unsigned count) {
@@ -47,20 +53,24 @@ private:
             uint4 v[BATCH][EIGHTS][TERMS];
 #pragma unroll
             for (unsigned i = 0; i < BATCH * EIGHTS * TERMS; ++i) {
-                const unsigned p = i / (EIGHTS * TERMS), eight = i / TERMS % EIGHTS, token = 8 * eight + lane / 4;
-                v[p][eight][i % TERMS] = start + p < panels && token < count ? __ldcg(&x.at[i % TERMS][first + start + p][token][lane % 4]) : uint4{};
+                const unsigned p = i / (EIGHTS * TERMS);
+                const unsigned eight = i / TERMS % EIGHTS;
+                const unsigned token = 8 * eight + lane / 4;
+                const bool wanted = start + p < panels && token < count;
+                v[p][eight][i % TERMS] =
+                    wanted ? __ldcg(&x.at[i % TERMS][first + start + p][token][lane % 4]) : uint4{};
             }
 #pragma unroll
             for (unsigned i = 0; i < BATCH * TILES; ++i) {
                 if (start + i / TILES >= panels) break;
-                const auto [left, right] = ring.take(start * TILES + i).unpack(lane);
+                const auto [left, right] = ring.acquire(start * TILES + i).unpack(lane);
 #pragma unroll
                 for (unsigned j = 0; j < EIGHTS * TERMS; ++j) {
                     const uint4 b = v[i / TILES][j / TERMS][j % TERMS];
                     multiply_add(sum[i % TILES][j / TERMS], left, b.x, b.y);
                     multiply_add(sum[i % TILES][j / TERMS], right, b.z, b.w);
                 }
-                ring.give_back(start * TILES + i);
+                ring.release(start * TILES + i);
             }
         }
         __syncwarp();
@@ -76,22 +86,29 @@ private:
 public:
     static constexpr unsigned SHARED_BYTES = sizeof(Memory);
     // Afterwards a thread has the rows `row()` and `row() + 8` of one token in each round.
-    static constexpr unsigned TOKENS_A_ROUND = THREADS / 8 / SPREAD, ROUNDS = (WIDTH + TOKENS_A_ROUND - 1) / TOKENS_A_ROUND;
+    static constexpr unsigned TOKENS_A_ROUND = THREADS / 8 / SPREAD;
+    static constexpr unsigned ROUNDS = (WIDTH + TOKENS_A_ROUND - 1) / TOKENS_A_ROUND;
     __device__ static unsigned tile() { return threadIdx.x / 8 % SPREAD; }
     __device__ static unsigned row() { return (blockIdx.x * TILES + tile()) * 16 + threadIdx.x % 8; }
-    __device__ static unsigned token(unsigned round) { return round * TOKENS_A_ROUND + threadIdx.x / 8 / SPREAD; }
+    __device__ static unsigned token(unsigned round) {
+        return round * TOKENS_A_ROUND + threadIdx.x / 8 / SPREAD;
+    }
     __device__ static bool has_row(unsigned rows) { return tile() < TILES && row() < rows; }
 
     Ring<Fragment, SLOTS> ring;
 
     __device__ explicit Product(const Fragment* weights, bool read_once = true)
-        : ring(memory().of[me].ring, memory().arrived[me], weights + (size_t(blockIdx.x) * PANELS + first) * TILES, panels * TILES, read_once) {}
+        : ring(memory().of[me].ring, memory().arrived[me],
+               weights + (size_t(blockIdx.x) * PANELS + first) * TILES, panels * TILES, read_once) {}
 
     // Call ring.fill() before this, and __syncthreads() between this and `result`.
     __device__ void multiply(const Vectors<COLUMNS>& x, unsigned count) {
-        if (count <= 8) accumulate<1>(x, count);
-        else if (WIDTH == 16 || count <= 16) accumulate<2>(x, count);
-        else accumulate<WIDTH / 8>(x, count);
+        if (count <= 8)
+            accumulate<1>(x, count);
+        else if (WIDTH == 16 || count <= 16)
+            accumulate<2>(x, count);
+        else
+            accumulate<WIDTH / 8>(x, count);
     }
 
     __device__ static float2 result(unsigned token) {
@@ -99,7 +116,8 @@ public:
 #pragma unroll
         for (unsigned w = 0; w < WARPS; ++w) {
             const float2 part = memory().of[w].sums[token][tile()][threadIdx.x % 8];
-            total.x += part.x, total.y += part.y;
+            total.x += part.x;
+            total.y += part.y;
         }
         return total;
     }

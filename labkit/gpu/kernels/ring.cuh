@@ -1,8 +1,9 @@
-// One warp's stream of weights, copied ahead into shared memory that is its alone. So no warp waits for another.
+// One warp's stream of weights, copied ahead into shared memory of its own, so no warp waits for another.
 #pragma once
 
+// With BULK one lane hands a slot to the copy engine. Otherwise each lane copies 16 bytes.
 #ifndef BULK
-#define BULK (__CUDA_ARCH__ >= 900)  // one lane hands a slot to the copy engine; otherwise each lane copies 16 bytes
+#define BULK (__CUDA_ARCH__ >= 900)
 #endif
 #ifndef SLOT_FRAGMENTS
 #define SLOT_FRAGMENTS 4  // in one copy
@@ -20,70 +21,96 @@ class Ring {
     __device__ static unsigned address(const void* shared) { return __cvta_generic_to_shared(shared); }
 
     // Starts the copy of the slot that begins at fragment `first`.
-    __device__ void ask(unsigned first) {
+    __device__ void start_copy(unsigned first) {
         const unsigned lane = threadIdx.x % 32;
 #if BULK
         if (first >= length || lane) return;
-        const unsigned bytes = min(SLOT_FRAGMENTS, length - first) * sizeof(Fragment), barrier = address(arrived + first % FRAGMENTS / SLOT_FRAGMENTS);
-        asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(barrier), "r"(bytes) : "memory");
-        // Not shared::cluster. On sm_120 that calls into the driver, which is reported to reserve gigabytes for it.
-        asm volatile("cp.async.bulk.shared::cta.global.mbarrier::complete_tx::bytes.L2::cache_hint [%0], [%1], %2, [%3], %4;"
-                     ::"r"(address(memory + first % FRAGMENTS)), "l"(source + first), "r"(bytes), "r"(barrier), "l"(policy) : "memory");
+        const unsigned bytes = min(SLOT_FRAGMENTS, length - first) * sizeof(Fragment);
+        const unsigned barrier = address(arrived + first % FRAGMENTS / SLOT_FRAGMENTS);
+        asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;"
+                     :
+                     : "r"(barrier), "r"(bytes)
+                     : "memory");
+        // Not shared::cluster: on sm_120 that calls into the driver, which reportedly reserves gigabytes.
+        asm volatile("cp.async.bulk.shared::cta.global.mbarrier::complete_tx::bytes.L2::cache_hint "
+                     "[%0], [%1], %2, [%3], %4;"
+                     :
+                     : "r"(address(memory + first % FRAGMENTS)), "l"(source + first), "r"(bytes),
+                       "r"(barrier), "l"(policy)
+                     : "memory");
 #else
         // No cache hint here: with one, CUDA 13.0 has compiled this to an illegal instruction.
         constexpr unsigned LINES = sizeof(Fragment) / 512;  // of 16 bytes a lane
         static_assert(sizeof(Fragment) % 512 == 0);
-        const auto mine = [&](const Fragment& fragment, unsigned line) { return reinterpret_cast<const uint4*>(&fragment) + 32 * line + lane; };
+        const auto mine = [&](const Fragment& fragment, unsigned line) {
+            return reinterpret_cast<const uint4*>(&fragment) + 32 * line + lane;
+        };
 #pragma unroll
         for (unsigned i = 0; i < LINES * SLOT_FRAGMENTS; ++i)
             if (first + i / LINES < length)
                 asm volatile("cp.async.cg.shared.global [%0], [%1], 16;"
-                             ::"r"(address(mine(memory[first % FRAGMENTS + i / LINES], i % LINES))), "l"(mine(source[first + i / LINES], i % LINES)) : "memory");
-        asm volatile("cp.async.commit_group;" ::: "memory");  // an empty group too, since `take` counts them
+                             :
+                             : "r"(address(mine(memory[first % FRAGMENTS + i / LINES], i % LINES))),
+                               "l"(mine(source[first + i / LINES], i % LINES))
+                             : "memory");
+        // An empty group too, since `acquire` counts them.
+        asm volatile("cp.async.commit_group;" ::: "memory");
 #endif
     }
 
 public:
-    __device__ Ring(Fragment* memory, unsigned long long* arrived, const Fragment* source, unsigned length, bool read_once)
+    __device__ Ring(Fragment* memory, unsigned long long* arrived, const Fragment* source, unsigned length,
+                    bool read_once)
         : memory(memory), arrived(arrived), source(source), length(length) {
-        // A weight is read once a pass. Marked so, it does not push the keys, values and activations out of L2.
-        if (read_once) asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
-        else asm("createpolicy.fractional.L2::evict_normal.b64 %0, 1.0;" : "=l"(policy));
+        // A weight is read once a pass. Marked so, it does not push keys, values and activations out of L2.
+        if (read_once)
+            asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
+        else
+            asm("createpolicy.fractional.L2::evict_normal.b64 %0, 1.0;" : "=l"(policy));
     }
 
     __device__ void fill() {
 #if BULK
         if (threadIdx.x % 32 == 0) {
-            for (unsigned slot = 0; slot < SLOTS; ++slot) asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;" ::"r"(address(arrived + slot)) : "memory");
+            for (unsigned slot = 0; slot < SLOTS; ++slot)
+                asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;"
+                             :
+                             : "r"(address(arrived + slot))
+                             : "memory");
             asm volatile("fence.proxy.async.shared::cta;" ::: "memory");  // the copy engine must see them
         }
 #endif
 #pragma unroll
-        for (unsigned slot = 0; slot < SLOTS; ++slot) ask(slot * SLOT_FRAGMENTS);
+        for (unsigned slot = 0; slot < SLOTS; ++slot) start_copy(slot * SLOT_FRAGMENTS);
         __syncwarp();
     }
 
-    // Take the fragments in order, and give each back once it has been used.
-    __device__ const Fragment& take(unsigned i) const {
+    // Acquire the fragments in order, and release each once it has been used.
+    __device__ const Fragment& acquire(unsigned i) const {
         if (i % SLOT_FRAGMENTS == 0) {
 #if BULK
             unsigned done = 0;
 #pragma unroll 1
             for (unsigned polls = 0; !done; ++polls) {
                 if (polls == 1u << 24) __trap();
-                asm volatile("{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2; selp.u32 %0, 1, 0, p; }"
-                             : "=r"(done) : "r"(address(arrived + i % FRAGMENTS / SLOT_FRAGMENTS)), "r"(i / FRAGMENTS % 2) : "memory");
+                asm volatile("{ .reg .pred p; "
+                             "mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2; "
+                             "selp.u32 %0, 1, 0, p; }"
+                             : "=r"(done)
+                             : "r"(address(arrived + i % FRAGMENTS / SLOT_FRAGMENTS)), "r"(i / FRAGMENTS % 2)
+                             : "memory");
             }
 #else
-            asm volatile("cp.async.wait_group %0;" ::"n"(SLOTS - 1) : "memory");  // a lane reads only what it copied itself
+            // A lane reads only what it copied itself.
+            asm volatile("cp.async.wait_group %0;" : : "n"(SLOTS - 1) : "memory");
 #endif
         }
         return memory[i % FRAGMENTS];
     }
 
-    __device__ void give_back(unsigned i) {
+    __device__ void release(unsigned i) {
         if (i % SLOT_FRAGMENTS != SLOT_FRAGMENTS - 1) return;
         if (BULK) __syncwarp();
-        ask(i + 1 - SLOT_FRAGMENTS + FRAGMENTS);
+        start_copy(i + 1 - SLOT_FRAGMENTS + FRAGMENTS);
     }
 };

@@ -19,7 +19,9 @@ struct Trie {
 struct Choices {
     const Trie& trie;
     const uint2* nodes;
-    unsigned first = 0, children = 0, count = 0;
+    unsigned first = 0;
+    unsigned children = 0;
+    unsigned count = 0;
 
     __device__ Choices(const Trie& trie, int at) : trie(trie), nodes(trie.nodes()) {
         if (at < 0) return;
@@ -28,6 +30,8 @@ struct Choices {
         children = (nodes[at + 1].y >> 1) - first;
         count = children + (link & 1 ? END_SLOTS : 0);
     }
-    __device__ unsigned token(unsigned i) const { return i < children ? nodes[first + i].x : trie.end_token[i - children]; }
+    __device__ unsigned token(unsigned i) const {
+        return i < children ? nodes[first + i].x : trie.end_token[i - children];
+    }
     __device__ int next(unsigned i) const { return i < children ? int(first + i) : FINISHED; }
 };

@@ -1,5 +1,5 @@
 #pragma once
 
-#ifndef WIDTH  // the host defines it. This is for a file that is compiled by itself
+#ifndef WIDTH      // the host defines it. This is for a file that is compiled by itself
 #define WIDTH 16u  // the most tokens in a pass
 #endif

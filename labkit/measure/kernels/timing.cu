@@ -27,14 +27,17 @@ extern "C" __global__ void watch(unsigned long long span_ns, unsigned long long 
     watched_and_lost[1] = lost;
 }
 
-// Counts cycles and nanoseconds side by side. It starts and ends just after a tick, which may be a microsecond long.
+// Counts cycles and nanoseconds side by side. It starts and ends just after a tick, which may be a
+// microsecond long.
 extern "C" __global__ void count_clock(unsigned long long span_ns, unsigned long long* cycles_and_ns) {
     const auto tick_after = [](unsigned long long ns) {
         unsigned long long now = now_ns();
         for (unsigned polls = 0; now <= ns && polls < 1u << 30; ++polls) now = now_ns();
         return now;
     };
-    const unsigned long long first = tick_after(now_ns()), start = clock64(), last = tick_after(first + span_ns);
+    const unsigned long long first = tick_after(now_ns());
+    const unsigned long long start = clock64();
+    const unsigned long long last = tick_after(first + span_ns);
     cycles_and_ns[0] = clock64() - start;
     cycles_and_ns[1] = last - first;
 }

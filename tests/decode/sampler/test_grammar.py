@@ -27,8 +27,8 @@ def harness(vocabulary):
     #define HISTORY false
     #define LOOP false
     #include "labkit/decode/sampler/kernels/sampler.cu"
-    Meeting meetings[{ROWS}];
-    Guided guided[{ROWS}];
+    GridReduction reductions[{ROWS}];
+    GrammarRow grammar_rows[{ROWS}];
     int states[{ROWS}];
     unsigned steps[{ROWS}], epochs[{ROWS}];
     unsigned long long seeds[{ROWS}];
@@ -36,8 +36,8 @@ def harness(vocabulary):
     extern "C" void step(const char* logits, const void* grammar, int* tokens) {{
         std::fill_n(seeds, {ROWS}, {SEED});
         warps::launch({{2, {ROWS}}}, THREADS, [=] {{
-            sample(logits, grammar, VOCABULARY, 0, meetings, states, steps, tokens, seeds, epochs,
-                   {TEMPERATURE}, 0, nullptr, 0, nullptr, 0, guided);
+            sample(logits, grammar, VOCABULARY, 0, reductions, states, steps, tokens, seeds, epochs,
+                   {TEMPERATURE}, 0, nullptr, 0, nullptr, 0, grammar_rows);
         }});
     }}
     """

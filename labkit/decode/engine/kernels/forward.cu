@@ -5,8 +5,9 @@
 // Looks up each row's token, and works out its rotation. blockIdx.y is the row of the pass.
 // The table is packed like the output head, so that a tied model keeps one copy.
 extern "C" __global__ void __launch_bounds__(THREADS)
-embed(const PassTable* next, const LmHead::Fragment* table, const float* frequencies, Rotation* rotation, Residual* residual,
-      const float* gain, Vectors<HIDDEN>* scaled, const float* mlp_gain, Vectors<HIDDEN>* mlp_scaled, Moments* moments) {
+    embed(const PassTable* next, const LmHead::Fragment* table, const float* frequencies, Rotation* rotation,
+          Residual* residual, const float* gain, Vectors<HIDDEN>* scaled, const float* mlp_gain,
+          Vectors<HIDDEN>* mlp_scaled, Moments* moments) {
     const unsigned pair = blockIdx.x * THREADS + threadIdx.x;
     const unsigned i = pair / 8 * 16 + pair % 8;  // this thread has the dimensions i and i + 8
     const unsigned token = blockIdx.y;
@@ -33,5 +34,9 @@ embed(const PassTable* next, const LmHead::Fragment* table, const float* frequen
 }
 
 // The host reads these: each kernel's shared memory, the bytes of attention's partial sums, and its tickets.
-__device__ unsigned needs[] = {Qkv::SHARED_BYTES,  ATTENTION_BYTES,      Out::SHARED_BYTES, Up::SHARED_BYTES,
-                               Down::SHARED_BYTES, LmHead::SHARED_BYTES, sizeof(Partials),  KV_HEADS * QUERY_TILES};
+// clang-format off
+__device__ unsigned needs[] = {
+    Qkv::SHARED_BYTES, ATTENTION_BYTES, Out::SHARED_BYTES, Up::SHARED_BYTES, Down::SHARED_BYTES,
+    LmHead::SHARED_BYTES, sizeof(Partials), KV_HEADS * QUERY_TILES,
+};
+// clang-format on

@@ -1,4 +1,4 @@
-// A warp's place in a grammar, and the tokens that its lanes try from there. grammar/guesses.py has the rules.
+// A warp's place in a grammar, and the tokens that its lanes try there. grammar/guesses.py has the rules.
 #pragma once
 #include "labkit/decode/kernels/walk.cuh"
 
@@ -31,15 +31,17 @@ class Tries {
     }
 
 public:
-    bool sure = false;         // the grammar's guess is all that is allowed, but for other spacing or spelling
+    bool sure = false;         // the grammar's guess is all that is allowed, but for spacing or spelling
     bool before_copy = false;  // it is a better guess than a copy of earlier text
 
-    __device__ Tries(const Tables& grammar, Place& place, Scratch& scratch, bool with_candidates, unsigned given)
+    __device__ Tries(const Tables& grammar, Place& place, Scratch& scratch, bool with_candidates,
+                     unsigned given)
         : place(place), walk(grammar, place.cursor, place.stack, scratch) {
         const unsigned lane = threadIdx.x % 32;
         Candidate mine{given, Candidate::NO_KEY, false, grammar.spelling(lane == GIVEN ? given : NO_TOKEN)};
         Candidates listed{};
-        if (with_candidates && !place.cursor.character.awaits) listed = grammar.candidates(place.cursor.state, place.cursor.count > 0);
+        if (with_candidates && !place.cursor.character.awaits)
+            listed = grammar.candidates(place.cursor.state, place.cursor.count > 0);
         if (lane < listed.count) mine = grammar.candidate(listed.first + lane);
         my_token = mine.token;
         const bool is_allowed = walk.read(may_still_come(mine.key) ? mine.spelling : Spelling{});

@@ -1,12 +1,17 @@
-// A norm with no kernel of its own. Its divisor is one number a token, so it can come after the matrix product.
-// The kernel that writes the residual also writes it times the norm's gain, and each tile's share of its moments.
+// A norm with no kernel of its own. Its divisor is one number a token, so it can come after the matrix
+// product. The kernel that writes the residual also writes it times the norm's gain, and each tile's share of
+// its moments.
 #pragma once
 #include "model.cuh"
 
 constexpr unsigned MOMENTS = LAYER_NORM ? 2 : 1;  // the sum of squares, and then the plain sum
 
-struct Residual { float x[WIDTH][HIDDEN]; };
-struct alignas(16) Moments { float of[MOMENTS][WIDTH][HIDDEN / 16]; };
+struct Residual {
+    float x[WIDTH][HIDDEN];
+};
+struct alignas(16) Moments {
+    float of[MOMENTS][WIDTH][HIDDEN / 16];
+};
 
 // Two rows of a vector that may be absent.
 __device__ inline float2 two_of(const float* vector, unsigned row, bool wanted) {
@@ -19,7 +24,8 @@ __device__ inline float tile_sum(float x) {
     return x;
 }
 
-// The writer's half. With a parallel residual two norms read a layer's input, and none reads the sum after attention.
+// The writer's half. With a parallel residual two norms read a layer's input, and none reads the sum after
+// attention.
 struct BeforeNorm {
     Vectors<HIDDEN>* scaled;
     Vectors<HIDDEN>* mlp_scaled;
@@ -47,13 +53,16 @@ struct BeforeNorm {
     }
 };
 
-// The reader's half: a whole stage that begins with a norm. `use(token, y, wanted)` is called by every thread in each round.
-// `wait()` returns once `x` and `moments` are written. `unscale` undoes the power of two that keeps the gains below 1,
-// and so float16 from overflowing. `shift` is the matrix times the gain, which the mean multiplies.
+// The reader's half: a whole stage that begins with a norm. `use(token, y, wanted)` is called by every thread
+// in each round. `wait()` returns once `x` and `moments` are written. `unscale` undoes the power of two that
+// keeps the gains below 1, and so float16 from overflowing. `shift` is the matrix times the gain, which the
+// mean multiplies.
 template <unsigned ROWS, class P, class Wait, class Use>
 __device__ void normed_stage(P& product, const float* bias, const float* shift, float unscale, unsigned count,
                              const Vectors<HIDDEN>& x, const Moments& moments, Wait wait, Use use) {
-    constexpr unsigned QUADS = HIDDEN / 64, EACH = (QUADS + 31) / 32, TOKENS = WIDTH / WARPS;
+    constexpr unsigned QUADS = HIDDEN / 64;
+    constexpr unsigned EACH = (QUADS + 31) / 32;
+    constexpr unsigned TOKENS = WIDTH / WARPS;
     __shared__ float2 scale_and_mean[WIDTH];
     const unsigned lane = threadIdx.x % 32, warp = threadIdx.x / 32;
     const bool has_row = product.has_row(ROWS);
@@ -68,7 +77,9 @@ __device__ void normed_stage(P& product, const float* bias, const float* shift, 
         const unsigned which = i / EACH % MOMENTS;
         const unsigned token = turn * WARPS + warp;
         const unsigned quad = i % EACH * 32 + lane;
-        shares[turn][which][i % EACH] = token < count && quad < QUADS ? __ldcg(reinterpret_cast<const float4*>(moments.of[which][token]) + quad) : float4{};
+        const bool wanted = token < count && quad < QUADS;
+        shares[turn][which][i % EACH] =
+            wanted ? __ldcg(reinterpret_cast<const float4*>(moments.of[which][token]) + quad) : float4{};
     }
     product.multiply(x, count);
 #pragma unroll
@@ -76,11 +87,16 @@ __device__ void normed_stage(P& product, const float* bias, const float* shift, 
         if (turn * WARPS + warp >= count) break;
         float means[2] = {};
         for (unsigned which = 0; which < MOMENTS; ++which) {
-            for (const float4 four : shares[turn][which]) means[which] += (four.x + four.y) + (four.z + four.w);
-            for (unsigned lanes = 1; lanes < 32; lanes *= 2) means[which] += __shfl_xor_sync(~0u, means[which], lanes);
+            for (const float4 four : shares[turn][which])
+                means[which] += (four.x + four.y) + (four.z + four.w);
+            for (unsigned lanes = 1; lanes < 32; lanes *= 2)
+                means[which] += __shfl_xor_sync(~0u, means[which], lanes);
             means[which] = __fmul_rn(means[which], 1.0f / TRUE_HIDDEN);
         }
-        if (lane == 0) scale_and_mean[turn * WARPS + warp] = {rsqrtf(fabsf(fmaf(-means[1], means[1], means[0])) + EPSILON), means[1]};
+        if (lane == 0) {
+            const float variance = fmaf(-means[1], means[1], means[0]);
+            scale_and_mean[turn * WARPS + warp] = {rsqrtf(fabsf(variance) + EPSILON), means[1]};
+        }
     }
     __syncthreads();
 
@@ -90,8 +106,10 @@ __device__ void normed_stage(P& product, const float* bias, const float* shift, 
         const bool wanted = has_row && token < count;
         float2 y{};
         if (wanted) {
-            const float2 sum = product.result(token), norm = scale_and_mean[token];
-            y = {fmaf(fmaf(sum.x, unscale, -norm.y * s.x), norm.x, b.x), fmaf(fmaf(sum.y, unscale, -norm.y * s.y), norm.x, b.y)};
+            const float2 sum = product.result(token);
+            const float2 norm = scale_and_mean[token];
+            y = {fmaf(fmaf(sum.x, unscale, -norm.y * s.x), norm.x, b.x),
+                 fmaf(fmaf(sum.y, unscale, -norm.y * s.y), norm.x, b.y)};
         }
         use(token, y, wanted);
     }

@@ -19,10 +19,12 @@ struct alignas(16) Row {
     unsigned unused;
 
     // Row `index` of a pass whose tokens follow one another.
-    __device__ static Row in_line(unsigned token, unsigned cached, unsigned index) { return {token, cached + index, (2u << index) - 1, 0}; }
+    __device__ static Row in_line(unsigned token, unsigned cached, unsigned index) {
+        return {token, cached + index, (2u << index) - 1, 0};
+    }
 };
 
-// The first kernel of a pass lets the next start only after its own wait, so all the others may read this early.
+// The first kernel of a pass lets the next start only after its own wait, so the others may read this early.
 struct PassTable {
     Pass pass;
     Row rows[WIDTH];
@@ -59,8 +61,10 @@ struct Posted {
 
 // One block brings the request across the bus, without the part of its prompt that the cache already holds.
 __device__ inline void take_in(Posted* from_host, Posted* mine) {
-    if (threadIdx.x < sizeof(Posted) / 16) reinterpret_cast<uint4*>(mine)[threadIdx.x] = reinterpret_cast<const uint4*>(from_host)[threadIdx.x];
+    if (threadIdx.x < sizeof(Posted) / 16)
+        reinterpret_cast<uint4*>(mine)[threadIdx.x] = reinterpret_cast<const uint4*>(from_host)[threadIdx.x];
     __syncthreads();
     const unsigned end = mine->request.prompt_length;
-    for (unsigned i = mine->request.progress.position + threadIdx.x; i < end; i += blockDim.x) mine->text()[i] = from_host->text()[i];
+    for (unsigned i = mine->request.progress.position + threadIdx.x; i < end; i += blockDim.x)
+        mine->text()[i] = from_host->text()[i];
 }

@@ -1,4 +1,4 @@
-// The choice of tokens with no grammar: taking a request in, and laying out each next pass. The same for every model.
+// The choice of tokens with no grammar, for any model: taking a request in, and laying out each next pass.
 #include "labkit/gpu/kernels/edge.cuh"
 #include "labkit/gpu/kernels/gather.cuh"
 #include "scores.cuh"
@@ -21,7 +21,8 @@ __device__ inline void lay_out(PassTable& next, Progress at, Posted& posted) {
     }
     unsigned tokens[WIDTH];  // all are loaded before any is stored, so the loads overlap
 #pragma unroll
-    for (unsigned row = 0; row < WIDTH; ++row) tokens[row] = row < count ? __ldcg(posted.text() + at.position + row) : 0;
+    for (unsigned row = 0; row < WIDTH; ++row)
+        tokens[row] = row < count ? __ldcg(posted.text() + at.position + row) : 0;
 #pragma unroll
     for (unsigned row = 0; row < WIDTH; ++row) next.rows[row] = Row::in_line(tokens[row], at.position, row);
 }
@@ -36,36 +37,43 @@ extern "C" __global__ void begin(Posted* from_host, Posted* mine, PassTable* fir
 __device__ inline void hand_over(const float* rows, unsigned vocabulary, Pass pass, const Request& request) {
     for (unsigned token = pass.first_scored; token < pass.count; ++token) {
         float* row = request.logits + size_t(pass.cached + token - request.first_scored) * vocabulary;
-        for (unsigned i = blockIdx.x * THREADS + threadIdx.x; i < vocabulary; i += gridDim.x * THREADS) row[i] = __ldcg(row_in(rows, token, vocabulary) + i);
+        for (unsigned i = blockIdx.x * THREADS + threadIdx.x; i < vocabulary; i += gridDim.x * THREADS)
+            row[i] = __ldcg(row_in(rows, token, vocabulary) + i);
     }
 }
 
-// The token that follows a row of logits. All blocks call `among_all` or `among`. That is true in thread 0 of the
-// one block that then has `best`, as `advance` takes it.
+// The token that follows a row of logits. All blocks call `among_all` or `among`. That is true in thread 0 of
+// the one block that then has `best`, as `advance` takes it.
 struct Draw {
     Scores<false> row;
     Options options;
-    Meeting* meeting;
+    GridReduction* reduction;
     unsigned ticket;
 
     __device__ static Key key_of(int token) { return token < 0 ? NOTHING : candidate(0, token); }
 
     __device__ bool among_all(Key& best) const {
         best = row.my_best();
-        const bool collected = grid_best(best, meeting, ticket);
-        if (row.truncated(options) && share_with_block(collected, best)) best = key_of(row.truncate<8>(best, options));
+        const bool collected = grid_best(best, reduction, ticket);
+        if (row.truncated(options) && share_with_block(collected, best))
+            best = key_of(row.truncate<8>(best, options));
         return collected;
     }
 
     // Under a trie `advance` takes the token's place among the choices.
     __device__ bool among(const Choices& choices, Key& best) const {
         const auto logit = [&](unsigned token) { return row.one(token); };
+        const auto score = [&](unsigned t) {
+            return row.noise.temperature ? row.noise.on_one(logit(t), t) : logit(t);
+        };
         int unused;
-        if (blockIdx.x == 0) best = gather(choices, [&](unsigned t) { return row.noise.temperature ? row.noise.on_one(logit(t), t) : logit(t); }, unused);
-        const bool collected = grid_best(best, meeting, ticket);
+        if (blockIdx.x == 0) best = gather(choices, score, unused);
+        const bool collected = grid_best(best, reduction, ticket);
         if (!share_with_block(collected, best) || best == NOTHING) return collected;
-        if (row.truncated(options))
-            best = key_of(row.truncate<1>(best, options, (choices.count + 3) / 4, [&](unsigned quad) { return four_choices(choices, logit, quad); }));
+        if (row.truncated(options)) {
+            const auto load = [&](unsigned quad) { return four_choices(choices, logit, quad); };
+            best = key_of(row.truncate<1>(best, options, (choices.count + 3) / 4, load));
+        }
         Key place = NOTHING;
         for (unsigned i = threadIdx.x; i < choices.count; i += THREADS)
             if (choices.token(i) == token_of(best)) place = candidate(0, i);
@@ -75,41 +83,53 @@ struct Draw {
     }
 };
 
-// Up to MAX_BLOCKS blocks. `cache_length` tells the host how many positions the cache holds. `loop` is a WHILE node's handle, or 0.
+// Up to MAX_BLOCKS blocks. `cache_length` tells the host how many positions the cache holds. `loop` is a
+// WHILE node's handle, or 0.
 extern "C" __global__ void __launch_bounds__(THREADS, 2)
-choose(PassTable* next, Posted* posted, const float* rows, unsigned vocabulary, Meeting* meeting, volatile unsigned* outbox,
-       const volatile unsigned* cancel, volatile unsigned* cache_length, unsigned long long loop) {
+    choose(PassTable* next, Posted* posted, const float* rows, unsigned vocabulary, GridReduction* reduction,
+           volatile unsigned* outbox, const volatile unsigned* cancel, volatile unsigned* cache_length,
+           unsigned long long loop) {
     let_next_start();
     const Pass pass = next->read();
-    if (!pass.count) return wait_for_previous();
+    if (!pass.count) {
+        wait_for_previous();
+        return;
+    }
     const Request& request = posted->request;
     const Progress at{pass.cached + pass.count - 1, 0, __ldcg(&request.progress.node), RUNNING};
-    const unsigned ticket = take_ticket(meeting);
-    const bool cancelled = threadIdx.x == 0 && ticket == gridDim.x - 1 && *cancel;  // the bus is slow, so ask during the head
+    const unsigned ticket = take_ticket(reduction);
+    // The bus is slow, so ask during the head.
+    const bool cancelled = threadIdx.x == 0 && ticket == gridDim.x - 1 && *cancel;
     const bool wants_logits = request.logits;
     const bool in_prompt = at.position + 1 < request.prompt_length;
     const Options options = posted->options;
     const Noise noise{options.temperature, options.seed, 0, at.position + 1 - request.prompt_length, 0};
-    const Draw draw{{row_in(rows, pass.count - 1, vocabulary), nullptr, vocabulary, noise}, options, meeting, ticket};
+    const Scores<false> last_row{row_in(rows, pass.count - 1, vocabulary), nullptr, vocabulary, noise};
+    const Draw draw{last_row, options, reduction, ticket};
     const Trie* trie = request.trie;
     wait_for_previous();
 
     if (wants_logits) hand_over(rows, vocabulary, pass, request);
-    // Even in the prompt all blocks meet, because none may still be reading the pass when it changes.
+    // All blocks reduce even in the prompt, because none may still be reading the pass when it changes.
     Key best = NOTHING;
     bool has_best;
-    if (in_prompt) has_best = grid_best(best, meeting, ticket);
-    else if (trie) has_best = draw.among(Choices(*trie, at.node), best);
-    else has_best = draw.among_all(best);
+    if (in_prompt)
+        has_best = grid_best(best, reduction, ticket);
+    else if (trie)
+        has_best = draw.among(Choices(*trie, at.node), best);
+    else
+        has_best = draw.among_all(best);
     if (!has_best) return;
 
     const Progress after = advance(request, posted->text(), at, best, cancelled, outbox);
     posted->request.progress = after;
     lay_out(*next, after, *posted);
     *cache_length = after.status == STUCK ? 0 : at.position + 1;  // what overflowed is not reused
-    if (after.status == RUNNING) posted->text()[after.position] = after.token;
-    else if (loop) cudaGraphSetConditional(loop, 0);
+    if (after.status == RUNNING)
+        posted->text()[after.position] = after.token;
+    else if (loop)
+        cudaGraphSetConditional(loop, 0);
 }
 
 // The host reads this.
-__device__ unsigned needs[] = {sizeof(Meeting)};
+__device__ unsigned needs[] = {sizeof(GridReduction)};

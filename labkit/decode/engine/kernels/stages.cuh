@@ -33,14 +33,18 @@ __device__ inline float2 head_normed(float2 y, float2 gain) {
 
 // Norm, queries, keys and values, rotation, and the write to the cache.
 extern "C" __global__ void __launch_bounds__(THREADS, 2)
-qkv(const Qkv::Fragment* weights, const float* bias, const float* shift, float unscale, const PassTable* next, const Vectors<HIDDEN>* x,
-    const Moments* moments, const float* head_gains, const Rotation* rotation, Queries* queries, Pages* cache) {
+    qkv(const Qkv::Fragment* weights, const float* bias, const float* shift, float unscale,
+        const PassTable* next, const Vectors<HIDDEN>* x, const Moments* moments, const float* head_gains,
+        const Rotation* rotation, Queries* queries, Pages* cache) {
     Qkv product = started<Qkv>(weights);
     const Pass pass = next->read();
-    const unsigned head = Qkv::row() / HEAD_DIM, i = Qkv::row() % HEAD_DIM;
+    const unsigned head = Qkv::row() / HEAD_DIM;
+    const unsigned i = Qkv::row() % HEAD_DIM;
     const bool rotates = head < HEADS + KV_HEADS;
     const float2 gain = two_of(HEAD_NORM ? head_gains : nullptr, head < HEADS ? i : HEAD_DIM + i, rotates);
-    const auto turn_of = [&](unsigned token) { return token < pass.count ? __ldcg(&rotation->cos_sin[token][i / 16 * 8 + i % 8]) : float2{}; };
+    const auto turn_of = [&](unsigned token) {
+        return token < pass.count ? __ldcg(&rotation->cos_sin[token][i / 16 * 8 + i % 8]) : float2{};
+    };
     float2 turn;
     const auto wait = [&] {
         wait_for_previous();
@@ -73,10 +77,11 @@ qkv(const Qkv::Fragment* weights, const float* bias, const float* shift, float u
 __device__ inline float gelu(float x) { return 0.5f * x * (1 + erff(x * 0.70710678f)); }
 __device__ inline float silu(float x) { return __fdividef(x, 1 + __expf(-x)); }
 
-// Norm, and the first half of the MLP. With a gate, a tile is eight rows of the gate and their eight partners.
+// Norm, and the first half of the MLP. With a gate, a tile is eight rows of the gate and their partners.
 extern "C" __global__ void __launch_bounds__(THREADS, 2)
-up(const Up::Fragment* weights, const float* bias, const float* shift, float unscale, const PassTable* next, const Vectors<HIDDEN>* x,
-   const Moments* moments, Vectors<INTERMEDIATE>* activated) {
+    up(const Up::Fragment* weights, const float* bias, const float* shift, float unscale,
+       const PassTable* next, const Vectors<HIDDEN>* x, const Moments* moments,
+       Vectors<INTERMEDIATE>* activated) {
     Up product = started<Up>(weights);
     const unsigned row = Up::row();
     const auto wait = [] { wait_for_previous(); };
@@ -94,16 +99,20 @@ up(const Up::Fragment* weights, const float* bias, const float* shift, float uns
 
 // Adds a product to the residual, and readies that for the next norm.
 template <class P, class X>
-__device__ void adding_stage(const typename P::Fragment* weights, const float* bias, const PassTable* next, const X& x, Residual& residual,
-                             const float* gain, const float* mlp_gain, BeforeNorm norm) {
+__device__ void adding_stage(const typename P::Fragment* weights, const float* bias, const PassTable* next,
+                             const X& x, Residual& residual, const float* gain, const float* mlp_gain,
+                             BeforeNorm norm) {
     P product = started<P>(weights);
-    const unsigned count = next->read().count, row = P::row();
+    const unsigned count = next->read().count;
+    const unsigned row = P::row();
     const bool has_row = P::has_row(HIDDEN);
     const float2 b = two_of(bias, row, has_row);
     norm.gain = two_of(gain, row, has_row);
     norm.mlp_gain = two_of(PARALLEL_RESIDUAL ? mlp_gain : nullptr, row, has_row);
     const auto before = [&](unsigned token) {
-        return has_row && token < count ? float2{__ldcg(&residual.x[token][row]), __ldcg(&residual.x[token][row + 8])} : float2{};
+        if (has_row && token < count)
+            return float2{__ldcg(&residual.x[token][row]), __ldcg(&residual.x[token][row + 8])};
+        return float2{};
     };
     wait_for_previous();
     float2 old = before(P::token(0));
@@ -120,26 +129,31 @@ __device__ void adding_stage(const typename P::Fragment* weights, const float* b
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, 2)
-out(const Out::Fragment* weights, const float* bias, const PassTable* next, const Vectors<HEADS * HEAD_DIM>* x, Residual* residual,
-    const float* gain, Vectors<HIDDEN>* scaled, Moments* moments) {
+    out(const Out::Fragment* weights, const float* bias, const PassTable* next,
+        const Vectors<HEADS * HEAD_DIM>* x, Residual* residual, const float* gain, Vectors<HIDDEN>* scaled,
+        Moments* moments) {
     adding_stage<Out>(weights, bias, next, *x, *residual, gain, nullptr, {scaled, nullptr, moments});
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, 2)
-down(const Down::Fragment* weights, const float* bias, const PassTable* next, const Vectors<INTERMEDIATE>* x, Residual* residual,
-     const float* gain, Vectors<HIDDEN>* scaled, const float* mlp_gain, Vectors<HIDDEN>* mlp_scaled, Moments* moments) {
+    down(const Down::Fragment* weights, const float* bias, const PassTable* next,
+         const Vectors<INTERMEDIATE>* x, Residual* residual, const float* gain, Vectors<HIDDEN>* scaled,
+         const float* mlp_gain, Vectors<HIDDEN>* mlp_scaled, Moments* moments) {
     adding_stage<Down>(weights, bias, next, *x, *residual, gain, mlp_gain, {scaled, mlp_scaled, moments});
 }
 
 constexpr unsigned LOGIT_ROW = (VOCABULARY + 15) / 16 * 16;
-struct alignas(16) Logits { float of[WIDTH][LOGIT_ROW]; };
+struct alignas(16) Logits {
+    float of[WIDTH][LOGIT_ROW];
+};
 
-// The final norm and the logits. A pass in the middle of a prompt needs none, and reads none of these weights.
-// Nor does a block of a sparse pass that has no token in `allowed`, a bitmask.
-// With `allowed`, the kernel before is make_masks, which lets this one start only once the last layer has ended.
+// The final norm and the logits. A pass in the middle of a prompt needs none, and reads none of these
+// weights. Nor does a block of a sparse pass that has no token in `allowed`, a bitmask. With `allowed`, the
+// kernel before is make_masks, which lets this one start only once the last layer has ended.
 extern "C" __global__ void __launch_bounds__(THREADS, 2)
-lm_head(const LmHead::Fragment* weights, const float* bias, const float* shift, float unscale, const PassTable* next, const Vectors<HIDDEN>* x,
-     const Moments* moments, Logits* logits, const unsigned short* allowed) {
+    lm_head(const LmHead::Fragment* weights, const float* bias, const float* shift, float unscale,
+            const PassTable* next, const Vectors<HIDDEN>* x, const Moments* moments, Logits* logits,
+            const unsigned short* allowed) {
     const Pass pass = next->read();
     if (pass.first_scored >= pass.count) {
         if (blockIdx.x == 0) {  // this kernel's end must imply the last one's
@@ -152,7 +166,8 @@ lm_head(const LmHead::Fragment* weights, const float* bias, const float* shift, 
         let_next_start();
         wait_for_previous();
         unsigned any = 0;
-        for (unsigned tile = 0; tile < LM_HEAD_TILES; ++tile) any |= __ldcg(allowed + blockIdx.x * LM_HEAD_TILES + tile);
+        for (unsigned tile = 0; tile < LM_HEAD_TILES; ++tile)
+            any |= __ldcg(allowed + blockIdx.x * LM_HEAD_TILES + tile);
         if (!any) return;
     }
     LmHead product = started<LmHead>(weights);

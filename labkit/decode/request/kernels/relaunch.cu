@@ -1,10 +1,12 @@
-// The last kernel of a graph that repeats itself. It is a file apart, because a WHILE body may hold no kernel that launches graphs.
+// The last kernel of a graph that repeats itself. It is a file apart, because a WHILE body may hold no kernel
+// that launches graphs.
 #include "labkit/gpu/kernels/edge.cuh"
 
 // The driver supplies this when it loads the cubin.
 extern "C" __device__ int cudaGraphLaunch(unsigned long long executable, unsigned long long stream);
 
-constexpr unsigned long long TAIL_LAUNCH = 1ull << 56;  // cudaStreamGraphTailLaunch: start once this graph has ended
+// cudaStreamGraphTailLaunch: start once this graph has ended.
+constexpr unsigned long long TAIL_LAUNCH = 1ull << 56;
 
 // One thread. The request goes on while `*word` is zero, or while it is not.
 extern "C" __global__ void relaunch(const unsigned* word, int while_zero) {

@@ -1,4 +1,4 @@
-// A request and its progress, for every engine. All of it is data, so a new prompt or trie needs no new graph.
+// A request and its progress, for every engine. It is all data, so a new prompt or trie needs no new graph.
 #pragma once
 #include "labkit/gpu/kernels/argmax.cuh"
 #include "labkit/gpu/kernels/trie.cuh"
@@ -19,9 +19,10 @@ struct Request {
     uint4 end_tokens[END_SLOTS / 4];  // for a request without a trie
 };
 
-// The step after `at`, given its best choice. If `outbox` is not null the host is told, in one word that is never zero.
-__device__ inline Progress advance(const Request& request, const unsigned* prompt, Progress at, Key best, bool cancelled,
-                                   volatile unsigned* outbox) {
+// The step after `at`, given its best choice. If `outbox` is not null the host is told, in one word that is
+// never zero.
+__device__ inline Progress advance(const Request& request, const unsigned* prompt, Progress at, Key best,
+                                   bool cancelled, volatile unsigned* outbox) {
     Progress next{at.position + 1, NO_TOKEN, at.node, cancelled ? CANCELLED : RUNNING};
     if (next.position < request.prompt_length) {
         next.token = prompt[next.position];
@@ -29,21 +30,27 @@ __device__ inline Progress advance(const Request& request, const unsigned* promp
         return next;
     }
     if (at.position >= request.last_position) next.status = CAPPED;
-    if (const int choice = token_of(best); choice < 0) {
+    const int choice = token_of(best);
+    if (choice < 0) {
         next.status = STUCK;
     } else if (request.trie) {
         const Choices choices(*request.trie, at.node);
-        next.token = choices.token(choice), next.node = choices.next(choice);
+        next.token = choices.token(choice);
+        next.node = choices.next(choice);
         if (next.node == FINISHED) next.status = ENDED;
     } else {
-        const unsigned t = next.token = choice;
+        const unsigned t = choice;
+        next.token = t;
         for (const uint4 end : request.end_tokens)
             if ((t == end.x) | (t == end.y) | (t == end.z) | (t == end.w)) next.status = ENDED;
     }
-    const auto tell = [&] { if (outbox) outbox[next.position - request.prompt_length] = next.status << 28 | (next.token + 1); };
+    const auto tell = [&] {
+        if (outbox) outbox[next.position - request.prompt_length] = next.status << 28 | (next.token + 1);
+    };
     tell();
-    // Where a name cannot go on and there is one end token, the model has nothing to decide, so no step is run for it.
-    if (request.trie && next.status == RUNNING && request.trie->end_token[1] == NO_TOKEN && !Choices(*request.trie, next.node).children) {
+    // Where a name cannot go on and there is one end token, the model has nothing to decide, so no step runs.
+    if (request.trie && next.status == RUNNING && request.trie->end_token[1] == NO_TOKEN &&
+        !Choices(*request.trie, next.node).children) {
         next = {next.position + 1, request.trie->end_token[0], FINISHED, ENDED};
         tell();
     }

@@ -1,19 +1,19 @@
 // One launch masks, samples, writes the token and advances the trie or the grammar. blockIdx.y is the row.
 // Sampler compiles it for each configuration by defining these first, so unused paths cost nothing.
 #ifndef FORMAT
-#define FORMAT FLOAT32     // of the logits
+#define FORMAT FLOAT32  // of the logits
 #define CONSTRAINT BITMASK
-#define VOCABULARY 131072  // logits past it are never read
+#define VOCABULARY 131072    // logits past it are never read
 #define END_TOKENS NO_TOKEN  // without a trie, the tokens that finish a row
-#define TOKEN int          // the output's type
-#define PAD -1             // what a row that has stopped emits
-#define RANDOM true        // temperature sampling, or else greedy
-#define TOP_K 50u          // 0 for no limit
-#define TOP_P 0.9f         // 1 for no limit
-#define ALIGNED true       // every row starts on a multiple of four logits
-#define UNROLL 4           // groups of four logits that a thread has in flight
+#define TOKEN int            // the output's type
+#define PAD -1               // what a row that has stopped emits
+#define RANDOM true          // temperature sampling, or else greedy
+#define TOP_K 50u            // 0 for no limit
+#define TOP_P 0.9f           // 1 for no limit
+#define ALIGNED true         // every row starts on a multiple of four logits
+#define UNROLL 4             // groups of four logits that a thread has in flight
 #define HISTORY true
-#define LOOP true          // end a WHILE node when no row goes on
+#define LOOP true  // end a WHILE node when no row goes on
 #endif
 
 #include "labkit/gpu/kernels/gather.cuh"
@@ -24,13 +24,16 @@ extern "C" __device__ void cudaGraphSetConditional(unsigned long long handle, un
 
 enum { FLOAT32, FLOAT16, BFLOAT16 };
 enum { FREE, BITMASK, GRAMMAR, TRIE_IN_GLOBAL, TRIE_IN_CONSTANT };
-constexpr unsigned THREADS = 256, QUADS = (VOCABULARY + 3) / 4, LOGIT_BYTES = FORMAT == FLOAT32 ? 4 : 2;
-constexpr bool TRIE = CONSTRAINT >= TRIE_IN_GLOBAL, TRUNCATED = RANDOM && (TOP_K > 0u || TOP_P < 1);
+constexpr unsigned THREADS = 256;
+constexpr unsigned QUADS = (VOCABULARY + 3) / 4;
+constexpr unsigned LOGIT_BYTES = FORMAT == FLOAT32 ? 4 : 2;
+constexpr bool TRIE = CONSTRAINT >= TRIE_IN_GLOBAL;
+constexpr bool TRUNCATED = RANDOM && (TOP_K > 0u || TOP_P < 1);
 
 __constant__ Trie bank;
 
-// What a row under a grammar keeps beside its state. Top-k and top-p read the mask again, four tokens to a byte.
-struct Guided {
+// What a row under a grammar keeps beside its state. Top-k and top-p read the mask again, four tokens a byte.
+struct GrammarRow {
     Place place;
     unsigned char allowed[QUADS];
 };
@@ -65,7 +68,8 @@ __device__ Key scan(const void* logits, Mask mask, Noise noise) {
         unsigned allowed[UNROLL];
         float4 v[UNROLL] = {};
 #pragma unroll
-        for (unsigned u = 0, quad = first; u < UNROLL; ++u, quad += stride) allowed[u] = mask(quad) & -unsigned(quad < QUADS);  // no branch before a load
+        for (unsigned u = 0, quad = first; u < UNROLL; ++u, quad += stride)
+            allowed[u] = mask(quad) & -unsigned(quad < QUADS);  // no branch before a load
         // A small batch loads its logits beside the mask. A large one waits for the mask and loads only what
         // it allows, which pays once the logits no longer fit L2.
 #pragma unroll
@@ -88,16 +92,20 @@ __device__ float score_of(const void* logits, unsigned token, Noise noise) {
 // The draw from all the logits, which is true in the one thread of the row that then has `token`.
 // Top-k and top-p need one block to draw again, and it reads the mask through `again`.
 template <class Mask, class Again>
-__device__ bool draw(int& token, const void* logits, Mask mask, Again again, Noise noise, Meeting* meeting, unsigned ticket) {
+__device__ bool draw(int& token, const void* logits, Mask mask, Again again, Noise noise,
+                     GridReduction* reduction, unsigned ticket) {
     constexpr bool MASK_IS_WRITTEN = TRUNCATED && CONSTRAINT == GRAMMAR;
     Key best = scan(logits, mask, noise);
     if (MASK_IS_WRITTEN) __threadfence();
-    const bool collected = grid_best(best, meeting, ticket);
+    const bool collected = grid_best(best, reduction, ticket);
     if (MASK_IS_WRITTEN && collected) __threadfence();
-    if (!(TRUNCATED ? share_with_block(collected, best) : collected)) return false;
+    const bool has_best = TRUNCATED ? share_with_block(collected, best) : collected;
+    if (!has_best) return false;
     const auto load = [&](unsigned quad) { return Four::of(load_four(logits, quad), quad, again(quad)); };
     token = token_of(best);
-    if (TRUNCATED) token = truncated_draw<8>(token, TOP_K, TOP_P, noise, QUADS, load, [&](unsigned t) { return load_one(logits, t); });
+    if (TRUNCATED)
+        token = truncated_draw<8>(token, TOP_K, TOP_P, noise, QUADS, load,
+                                  [&](unsigned t) { return load_one(logits, t); });
     return collected;
 }
 
@@ -111,12 +119,15 @@ __device__ void report(bool goes_on, unsigned* tally, unsigned long long loop) {
 }
 
 extern "C" __global__ void __launch_bounds__(TRIE ? 1024 : THREADS)
-sample(const char* logits, const void* constraint, unsigned logit_stride, unsigned mask_stride_or_nodes,
-       Meeting* meetings, int* states, unsigned* steps, TOKEN* tokens, const unsigned long long* seeds,
-       const unsigned* epochs, float temperature, unsigned first_row,
-       int* history, unsigned history_steps, unsigned* tally, unsigned long long loop, Guided* guided) {
+    sample(const char* logits, const void* constraint, unsigned logit_stride, unsigned mask_stride_or_nodes,
+           GridReduction* reductions, int* states, unsigned* steps, TOKEN* tokens,
+           const unsigned long long* seeds, const unsigned* epochs, float temperature, unsigned first_row,
+           int* history, unsigned history_steps, unsigned* tally, unsigned long long loop,
+           GrammarRow* grammar_rows) {
     // Only the threads that need them read these: a thousand warps would queue for one line of L2.
-    const unsigned row = blockIdx.y, step = TRIE || RANDOM || CONSTRAINT == GRAMMAR || threadIdx.x == 0 ? steps[row] : 0;
+    const unsigned row = blockIdx.y;
+    const bool needs_step = TRIE || RANDOM || CONSTRAINT == GRAMMAR || threadIdx.x == 0;
+    const unsigned step = needs_step ? steps[row] : 0;
     const int state = TRIE || threadIdx.x == 0 ? states[row] : 0;
     const Noise noise{temperature, RANDOM ? seeds[row] : 0, first_row + row, step, RANDOM ? epochs[row] : 0};
     logits += size_t(row) * logit_stride * LOGIT_BYTES;
@@ -130,44 +141,53 @@ sample(const char* logits, const void* constraint, unsigned logit_stride, unsign
         if (TRUNCATED && best != NOTHING) {
             const auto logit_of = [&](unsigned t) { return load_one(logits, t); };
             const auto load = [&](unsigned quad) { return four_choices(choices, logit_of, quad); };
-            const unsigned drawn = truncated_draw<1>(token_of(best), TOP_K, TOP_P, noise, (choices.count + 3) / 4, load, logit_of);
+            const unsigned drawn = truncated_draw<1>(token_of(best), TOP_K, TOP_P, noise,
+                                                     (choices.count + 3) / 4, load, logit_of);
             mine = gather(choices, [&](unsigned t) { return t == drawn ? 0 : minus_infinity(); }, after);
             best = candidate(0, drawn);
         }
-        if (best == NOTHING ? threadIdx.x != 0 : mine != best) return;
+        const bool is_idle = best == NOTHING ? threadIdx.x != 0 : mine != best;
+        if (is_idle) return;
         token = token_of(best);
     } else if (CONSTRAINT == GRAMMAR) {
-        const unsigned ticket = take_ticket(meetings + row);
+        const unsigned ticket = take_ticket(reductions + row);
         const Tables grammar((const Grammar*)constraint);
-        Place& place = guided[row].place;
+        Place& place = grammar_rows[row].place;
         const Cursor cursor = step ? place.cursor : Cursor{};  // so a reset need not clear it
         Scratch scratch;
         const auto mask = [&](unsigned quad) {
             unsigned bits = 0;
 #pragma unroll 1
-            for (unsigned i = 0; i < 4; ++i) bits |= Walk(grammar, cursor, place.stack, scratch).read(grammar.spelling(4 * quad + i)) << i;
-            if (TRUNCATED && quad < QUADS) guided[row].allowed[quad] = bits;
+            for (unsigned i = 0; i < 4; ++i)
+                bits |= Walk(grammar, cursor, place.stack, scratch).read(grammar.spelling(4 * quad + i)) << i;
+            if (TRUNCATED && quad < QUADS) grammar_rows[row].allowed[quad] = bits;
             return bits;
         };
-        if (!draw(token, logits, mask, [&](unsigned quad) { return __ldcg(guided[row].allowed + quad); }, noise, meetings + row, ticket)) return;
+        const auto mask_again = [&](unsigned quad) { return __ldcg(grammar_rows[row].allowed + quad); };
+        if (!draw(token, logits, mask, mask_again, noise, reductions + row, ticket)) return;
         Walk walk(grammar, cursor, place.stack, scratch);
         walk.read(grammar.spelling(token));
         walk.write_back(place);
         after = walk.state();
     } else {
-        const unsigned ticket = take_ticket(meetings + row);
+        const unsigned ticket = take_ticket(reductions + row);
         const unsigned* words = (const unsigned*)constraint + size_t(row) * mask_stride_or_nodes;
-        const auto mask = [&](unsigned quad) { return four_bits(CONSTRAINT == BITMASK ? words[min(quad, QUADS - 1) / 8] : ~0u, quad, VOCABULARY); };
-        if (!draw(token, logits, mask, mask, noise, meetings + row, ticket)) return;
+        const auto mask = [&](unsigned quad) {
+            return four_bits(CONSTRAINT == BITMASK ? words[min(quad, QUADS - 1) / 8] : ~0u, quad, VOCABULARY);
+        };
+        if (!draw(token, logits, mask, mask, noise, reductions + row, ticket)) return;
         if (state < 0) token = -1;
         if (token >= 0) after = 0;
         const unsigned ends[] = {END_TOKENS};
-        for (const unsigned end : ends) if (end != NO_TOKEN && token == end) after = FINISHED;
+        for (const unsigned end : ends)
+            if (end != NO_TOKEN && token == end) after = FINISHED;
     }
 
     // One thread of the row is left. A row that has stopped stays so.
     if (state < 0) after = state;
-    tokens[row] = token < 0 ? PAD : token, states[row] = after, steps[row] = step + 1;
+    tokens[row] = token < 0 ? PAD : token;
+    states[row] = after;
+    steps[row] = step + 1;
     if (HISTORY && step < history_steps) history[size_t(row) * history_steps + step] = token;
     if (LOOP) report(after >= 0 && step + 1 < history_steps, tally, loop);
 }
@@ -176,7 +196,8 @@ sample(const char* logits, const void* constraint, unsigned logit_stride, unsign
 extern "C" __global__ void restart(int* states, unsigned* steps, unsigned* epochs, unsigned long long* seeds,
                                    int reseed, unsigned long long seed) {
     const unsigned row = threadIdx.x;
-    states[row] = steps[row] = 0;
+    steps[row] = 0;
+    states[row] = 0;
     epochs[row] = reseed ? 0 : epochs[row] + 1;
     if (reseed) seeds[row] = seed;
 }

@@ -29,13 +29,17 @@ template <class Input, class Use>
 __device__ void normalise(Input input, const Norm& norm, Scratch& s, Use use) {
     constexpr unsigned EACH = (HIDDEN + THREADS - 1) / THREADS;
     const unsigned me = threadIdx.x ^ (THREADS - 32);  // the last warps first: they have the least else to do
-    float x[EACH], gain[EACH], bias[EACH], sum = 0, squares = 0;
+    float x[EACH], gain[EACH], bias[EACH];
+    float sum = 0, squares = 0;
     if (me < HIDDEN) {
 #pragma unroll
         for (unsigned k = 0, i = me; k < EACH && i < HIDDEN; ++k, i += THREADS) {
-            gain[k] = norm.gain[i], bias[k] = norm.bias[i];
-            s.input[i] = x[k] = input(i);
-            sum += x[k], squares = fmaf(x[k], x[k], squares);
+            gain[k] = norm.gain[i];
+            bias[k] = norm.bias[i];
+            x[k] = input(i);
+            s.input[i] = x[k];
+            sum += x[k];
+            squares = fmaf(x[k], x[k], squares);
         }
         for (unsigned lanes = 1; lanes < 32; lanes *= 2) {
             sum += __shfl_xor_sync(~0u, sum, lanes);
@@ -45,12 +49,18 @@ __device__ void normalise(Input input, const Norm& norm, Scratch& s, Use use) {
     }
     __syncthreads();
     if (me >= HIDDEN) return;
-    sum = s.moments[0].x, squares = s.moments[0].y;
-    for (unsigned warp = 1; warp < NORM_WARPS; ++warp) sum += s.moments[warp].x, squares += s.moments[warp].y;
-    const float mean = sum * (1.0f / HIDDEN), variance = fmaf(-mean, mean, squares * (1.0f / HIDDEN));
+    sum = s.moments[0].x;
+    squares = s.moments[0].y;
+    for (unsigned warp = 1; warp < NORM_WARPS; ++warp) {
+        sum += s.moments[warp].x;
+        squares += s.moments[warp].y;
+    }
+    const float mean = sum * (1.0f / HIDDEN);
+    const float variance = fmaf(-mean, mean, squares * (1.0f / HIDDEN));
     const float scale = rsqrtf(fabsf(variance) + EPSILON);
 #pragma unroll
-    for (unsigned k = 0, i = me; k < EACH && i < HIDDEN; ++k, i += THREADS) use(i, fmaf((x[k] - mean) * gain[k], scale, bias[k]));
+    for (unsigned k = 0, i = me; k < EACH && i < HIDDEN; ++k, i += THREADS)
+        use(i, fmaf((x[k] - mean) * gain[k], scale, bias[k]));
 }
 
 template <class Input>
@@ -65,22 +75,28 @@ __device__ inline void take_rotation(const Rotation& rotation, Scratch& s) {
 
 // `unread` is for the last layer of a position that is not scored: only its key and value will ever be used.
 template <class Input>
-__device__ void run_head(const Part& part, Input input, Slot* cache, unsigned position, bool unread, Scratch& s, Share& out) {
+__device__ void run_head(const Part& part, Input input, Slot* cache, unsigned position, bool unread,
+                         Scratch& s, Share& out) {
     const Batch first = fetch(cache, 0, position);
     float* qkv = s.attention.qkv;
-    multiply(part.head.in, s.normal, part.in_bias, [&] { normalise(input, part.norm, s); },
-             [&](unsigned row, float a, float b) {
-                 const float2 turn = row < 2 * HEAD_DIM ? s.rotation.cos_sin[row % HEAD_DIM / 16 * 8 + row % 8] : float2{1, 0};
-                 qkv[row] = fmaf(a, turn.x, -(b * turn.y));
-                 qkv[row + 8] = fmaf(b, turn.x, a * turn.y);
-             });
+    const auto prepare = [&] { normalise(input, part.norm, s); };
+    const auto rotate = [&](unsigned row, float a, float b) {
+        const float2 turn =
+            row < 2 * HEAD_DIM ? s.rotation.cos_sin[row % HEAD_DIM / 16 * 8 + row % 8] : float2{1, 0};
+        qkv[row] = fmaf(a, turn.x, -(b * turn.y));
+        qkv[row + 8] = fmaf(b, turn.x, a * turn.y);
+    };
+    multiply(part.head.in, s.normal, part.in_bias, prepare, rotate);
     __syncthreads();
     if (!unread) attend(cache, position, first, s.attention, s.attended);
-    if (const unsigned i = THREADS - 1 - threadIdx.x; i < HEAD_DIM / 2)
-        reinterpret_cast<float4*>(cache + position)[i] = s.attention.quad(HEAD_DIM / 4 + i);
+    const unsigned i = THREADS - 1 - threadIdx.x;
+    if (i < HEAD_DIM / 2) reinterpret_cast<float4*>(cache + position)[i] = s.attention.quad(HEAD_DIM / 4 + i);
     if (unread) return;
-    multiply(part.head.out, s.attended, part.out_bias, [] {},
-             [&](unsigned row, float a, float b) { out.x[row] = a, out.x[row + 8] = b; });
+    const auto store = [&](unsigned row, float a, float b) {
+        out.x[row] = a;
+        out.x[row + 8] = b;
+    };
+    multiply(part.head.out, s.attended, part.out_bias, [] {}, store);
 }
 
 __device__ inline float gelu(float x) { return 0.5f * x * (1 + erff(x * 0.70710678f)); }
@@ -89,8 +105,12 @@ __device__ inline float gelu(float x) { return 0.5f * x * (1 + erff(x * 0.707106
 template <class Input>
 __device__ void run_slice(const Part& part, Input input, bool last, Scratch& s, Share& out) {
     const auto activate = [&] {
-        multiply(part.slice.in, s.normal, part.in_bias, [&] { normalise(input, part.norm, s); },
-                 [&](unsigned row, float a, float b) { s.activated.set(row, gelu(a)), s.activated.set(row + 8, gelu(b)); });
+        const auto prepare = [&] { normalise(input, part.norm, s); };
+        const auto store = [&](unsigned row, float a, float b) {
+            s.activated.set(row, gelu(a));
+            s.activated.set(row + 8, gelu(b));
+        };
+        multiply(part.slice.in, s.normal, part.in_bias, prepare, store);
     };
     multiply(part.slice.out, s.activated, part.out_bias, activate, [&](unsigned row, float a, float b) {
         out.x[row] = last ? a + s.input[row] : a;
