@@ -12,15 +12,24 @@ test: export LABKIT_REQUIRE_REFERENCE = 1
 ifneq ($(shell [ "$$(id -u)" = 0 ] && grep -qsx ID=debian /etc/os-release && command -v apt-get),)
 TEST_SETUP += chromium
 test: export LABKIT_REQUIRE_BROWSER = 1
+# The same goes for the CUDA's format.
+LINT_SETUP := clang-format
 endif
 endif
 LABKIT := $(PYTHON) -m labkit
+
+# Each major version of clang-format lays some lines out differently. This is empty if there is no version 19.
+CLANG_FORMAT = $(shell for name in clang-format-19 clang-format; do \
+	$$name --version 2>/dev/null | grep -q 'version 19\.' && echo $$name && break; done)
+NO_CLANG_FORMAT := clang-format 19 is missing. Get it with 'apt-get install clang-format-19', \
+	or 'conda install -c conda-forge clang-format=19'.
+CUDA_FILES = $(shell find labkit labs tests -name '*.cu' -o -name '*.cuh' -o -name '*.h')
 
 RERUNS ?= 5
 # Processes at a time under each of the sanitizer's two tools.
 JOBS ?= 4
 
-.PHONY: labs core test test-setup chromium lint test-labs test-rest jupyter check spread sanitize memcheck memcheck-loops racecheck
+.PHONY: labs core test test-setup chromium clang-format lint format test-labs test-rest jupyter check spread sanitize memcheck memcheck-loops racecheck
 
 labs: $(SETUP)
 	$(LABKIT) run $(ARGS)
@@ -40,7 +49,20 @@ chromium:
 	@command -v chromium >/dev/null || { apt-get update -qq && DEBIAN_FRONTEND=noninteractive \
 	apt-get install -qq --no-install-recommends chromium fonts-dejavu-core >/dev/null; }
 
-lint: $(SETUP)
+clang-format:
+	@command -v clang-format-19 >/dev/null || { apt-get update -qq && DEBIAN_FRONTEND=noninteractive \
+	apt-get install -qq --no-install-recommends clang-format-19 >/dev/null; }
+
+# `$(call clang_formatted,options)`
+clang_formatted = if [ -n "$(CLANG_FORMAT)" ]; then echo $(CLANG_FORMAT) $(1); $(CLANG_FORMAT) $(1) $(CUDA_FILES); \
+	else echo "Skipped the CUDA's format: $(NO_CLANG_FORMAT)"; [ -z "$(LINT_SETUP)" ]; fi
+
+format: $(SETUP) $(LINT_SETUP)
+	$(PYTHON) -m ruff format .
+	@$(call clang_formatted,-i)
+
+lint: $(SETUP) $(LINT_SETUP)
+	@$(call clang_formatted,--dry-run --Werror)
 	$(PYTHON) -m ruff check .
 	$(PYTHON) -m ruff format --check .
 	$(PYTHON) -m mypy
