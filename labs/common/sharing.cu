@@ -9,7 +9,7 @@ __device__ inline unsigned note_time(unsigned long long* log, unsigned room, vol
     const unsigned count = log[0];
     if (count < room) log[count] = now_ns();
     *host_count = count;
-    return *host_count;  // a volatile read, back across the bus
+    return count;
 }
 
 __device__ inline unsigned sum_of(uint4 v) { return v.x + v.y + v.z + v.w; }

@@ -10,7 +10,6 @@ extern "C" __global__ void trade_words(const volatile unsigned long long* theirs
         seen[1] += word != last;
         last = word;
         *mine = round * 0x100000001ull;
-        [[maybe_unused]] const unsigned long long read_back = *mine;
     }
 }
 
