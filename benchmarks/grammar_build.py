@@ -62,7 +62,8 @@ def main() -> int:
     )
     parser.add_argument("--repeats", type=int, default=9, help="the median counts")
     args, missed = parser.parse_args(), False
-    tools, cores = read_definitions(args.tools, ()).functions, len(os.sched_getaffinity(0))
+    tools = read_definitions(args.tools, ()).functions
+    cores = len(os.sched_getaffinity(0))
     host = f"Python {platform.python_version()} on {cores} {platform.machine()} cores"
     print(f"{host}; {versions('llguidance', 'xgrammar')}\n")
     print("| Tools | Compiler | Seconds | MiB |\n|--:|---|--:|--:|")

@@ -21,13 +21,16 @@ CAP = 128
 
 
 def greedy(model: Any, grammar: Grammar, prompt: list[int], skip: bool) -> list[int]:
-    reply, read, cache = list[int](), 0, None
+    reply = list[int]()
+    read = 0
+    cache = None
     while len(reply) < CAP and len(allowed := grammar.allowed(reply)):
         if skip and (forced := grammar.forced(reply)):
             reply += forced
             continue
         out = model(torch.tensor([[*prompt, *reply][read:]]), past_key_values=cache, logits_to_keep=1)
-        read, cache = len(prompt) + len(reply), out.past_key_values
+        read = len(prompt) + len(reply)
+        cache = out.past_key_values
         reply.append(int(allowed[out.logits[0, -1].numpy()[allowed].argmax()]))
     return reply
 
@@ -58,7 +61,8 @@ def main() -> None:
     parser.add_argument("questions", type=Path, help="a file in BFCL's format")
     parser.add_argument("--model", default=SMOLLM2)
     parser.add_argument("--every", type=int, default=1, metavar="N", help="take every Nth question")
-    args, counts = parser.parse_args(), Counter[str]()
+    args = parser.parse_args()
+    counts = Counter[str]()
     torch.set_grad_enabled(False)
     model = AutoModelForCausalLM.from_pretrained(args.model, dtype="float32")
     for case in read_suite(args.questions)[:: args.every]:

@@ -21,8 +21,11 @@ SYLLABLES = "ac bo da el fi gra hub in jo ka lin mo no pay qu ra sta tri ur vo w
 
 def realistic_names(count: int) -> list[str]:
     """Such as `linpayka.list_invoice_comment`: made-up servers with up to 40 tools each."""
-    rng, names = random.Random(0), dict[str, None]()
-    verbs, nouns, syllables = VERBS.split(), NOUNS.split(), SYLLABLES.split()
+    rng = random.Random(0)
+    names = dict[str, None]()
+    verbs = VERBS.split()
+    nouns = NOUNS.split()
+    syllables = SYLLABLES.split()
     while len(names) < count:
         server = "".join(rng.choices(syllables, k=rng.randint(2, 4)))
         for _ in range(rng.randint(5, 40)):
@@ -37,7 +40,9 @@ def write_list(path: Path, count: int) -> None:
         file.write('{"jsonrpc": "2.0", "id": 1, "result": {"tools": [')
         for index, name in enumerate(realistic_names(count)):
             tool = {"name": name, "description": f"Call {name} for one id.", "inputSchema": schema}
-            file.write("," * bool(index) + json.dumps(tool))
+            if index:
+                file.write(",")
+            file.write(json.dumps(tool))
         file.write("]}}")
 
 
@@ -78,7 +83,8 @@ def main() -> int:
             for count in args.names:
                 write_list(path, count)
                 runs = [measure(path, tokenizer) for _ in range(args.repeats)]
-                seconds, mb = statistics.median(r["seconds"] for r in runs), max(r["mb"] for r in runs)
+                seconds = statistics.median(r["seconds"] for r in runs)
+                mb = max(r["mb"] for r in runs)
                 print(
                     f"| `{tokenizer}` | {count:,} | {runs[0]['nodes']:,} | {seconds:.2f} "
                     f"| {seconds / count * 1e6:.0f} | {mb:.0f} |",

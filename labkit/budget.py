@@ -98,7 +98,8 @@ def _measured(config: Config, figures: dict[str, float], predicted: float) -> li
         return math.log(cost.weight_bytes(shape) / cost.kernels_a_pass(shape))
 
     shape = min(_MEASURED_SHAPES, key=lambda each: abs(bytes_a_kernel(SHAPES[each]) - bytes_a_kernel(config)))
-    kernels, measured = cost.kernels_a_pass(config), f"measured at the {shape} shape"
+    kernels = cost.kernels_a_pass(config)
+    measured = f"measured at the {shape} shape"
     more_kernels = kernels / cost.kernels_a_pass(SHAPES[shape])
     rows = [
         ("programmatic edges", "plain edges", "programmatic_edges", more_kernels, f", for {kernels} kernels"),
@@ -120,7 +121,8 @@ def _measured(config: Config, figures: dict[str, float], predicted: float) -> li
 
 
 def _bounded(config: Config, figures: dict[str, float], floor: Budget, predicted: float) -> list[Saving]:
-    a_byte, savings = floor.floor_us / floor.bytes_per_token, []
+    a_byte = floor.floor_us / floor.bytes_per_token
+    savings = []
     if mib := figures.get("ceiling_size"):
         kept = min(mib * 2**20, floor.bytes_per_token)
         savings.append(

@@ -44,7 +44,8 @@ def source(tmp_path_factory):
     root = tmp_path_factory.mktemp("source")
     for name in SOURCES:
         if (CHECKOUT / name).is_dir():
-            ignored = shutil.ignore_patterns("__pycache__", ".*", *["report.*"] * (name == "results"))
+            reports = ["report.*"] if name == "results" else []
+            ignored = shutil.ignore_patterns("__pycache__", ".*", *reports)
             shutil.copytree(CHECKOUT / name, root / name, ignore=ignored)
         else:
             shutil.copy(CHECKOUT / name, root)

@@ -13,7 +13,8 @@ from labkit.runner.console import note, print_table, say
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    add, card = parser.add_argument, parser.add_mutually_exclusive_group().add_argument
+    add = parser.add_argument
+    card = parser.add_mutually_exclusive_group().add_argument
     add("model", metavar="MODEL", help="a config.json, its folder, or a Hugging Face name")
     add("--context", type=int, metavar="N", help="tokens before the new one (default: 128)")
     card("--card", default="", metavar="NAME", help="a recorded card, such as h100 (default: the first)")

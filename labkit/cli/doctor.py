@@ -33,7 +33,8 @@ def doctor(device: int) -> int:
 
     Having no driver is neither.
     """
-    machine, labs = examine(device), known_labs()
+    machine = examine(device)
+    labs = known_labs()
     checks = [*diagnosis.checks(machine), *_jupyter()]
     for check in checks:
         say(f"{check.subject:<11} {check.state:<8} {check.found}")
@@ -76,7 +77,8 @@ def _jupyter() -> Iterator[diagnosis.Check]:
 def _print_labs(labs: dict[str, Notebook], machine: Machine) -> bool:
     """Prints each lab's outlook, and tells whether any will run."""
     say(f"\nLabs on card {machine.device}, with their default parameters:")
-    width, any_runs = max(map(len, labs), default=0), False
+    width = max(map(len, labs), default=0)
+    any_runs = False
     for name, notebook in labs.items():
         try:
             found = diagnosis.outlook(notebook.needs, with_software(machine, notebook))

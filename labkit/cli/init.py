@@ -20,7 +20,8 @@ def command(args: Namespace) -> None:
 
 def init(folder: Path) -> None:
     """Copy the notebooks and their folders into `folder/labs`. What is there already stays as it is."""
-    source, labs = shipped() / "labs", folder / "labs"
+    source = shipped() / "labs"
+    labs = folder / "labs"
     found = (path.relative_to(source) for path in sorted(source.rglob("*")) if path.is_file())
     names = [name for name in found if not any(part.startswith((".", "__pycache__")) for part in name.parts)]
     if not names:
@@ -31,7 +32,8 @@ def init(folder: Path) -> None:
 
     theirs, copied = labs_in(labs), 0
     for name in names:
-        content, target = (source / name).read_bytes(), labs / name
+        content = (source / name).read_bytes()
+        target = labs / name
         if name.suffix == ".ipynb" and (renumbered := theirs.get(Notebook(name).name)):
             target = renumbered.path  # two notebooks of one name would share a record
         if _create(target, content):

@@ -14,7 +14,8 @@ _REPLAY = "REPLAY of recorded tables: nothing is measured on this machine."
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    add, mode = parser.add_argument, parser.add_mutually_exclusive_group().add_argument
+    add = parser.add_argument
+    mode = parser.add_mutually_exclusive_group().add_argument
     add_labs(parser)
     add("-p", nargs=2, action="append", default=[], metavar=("NAME", "VALUE"), help="set a parameter")
     mode("--live", action="store_true", help="measure, or fail (default where there is a driver)")
@@ -26,7 +27,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def command(args: Namespace) -> int:
-    jobs, results = plan.jobs(args.labs, args.p), results_of(args)
+    jobs = plan.jobs(args.labs, args.p)
+    results = results_of(args)
     card = None if args.replay else plan.ask_card(args.device)
     if args.live and not card:
         raise LabkitError(

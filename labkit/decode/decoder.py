@@ -3,9 +3,9 @@
 import operator
 import os
 import secrets
+import traceback
 import warnings
 from collections.abc import Iterable, Sequence
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -62,7 +62,8 @@ class Decoder:
         if isinstance(engine, Engine):
             if (l2_window, kernels, context, priority, loop) != (False, None, None, 0, "tail"):
                 raise UsageError("An Engine of your own has its settings already: pass it alone.")
-            context, priority = engine.mailbox.context, engine.mailbox.priority
+            context = engine.mailbox.context
+            priority = engine.mailbox.priority
         self.context = (
             usual_context(self.config) if context is None else _checked_context(context, self.config)
         )
@@ -71,6 +72,7 @@ class Decoder:
             engine = self._builder.build(engine, l2_window, None if kernels is None else Path(kernels))
         self.engine = engine.name
         self._usual = engine
+        self._sampling = engine if engine.mailbox.samples else None
         self._latest = engine
         self._constraint = Uploaded(gpu, self.config.vocabulary)
         self._open: Stream | None = None
@@ -201,7 +203,7 @@ class Decoder:
 
     def _start(self, request: Request) -> Stream:
         must_sample = request.sampling.temperature or request.grammar
-        engine = self._sampling_engine if must_sample else self._usual
+        engine = self._sampling_engine() if must_sample else self._usual
         self._latest = engine
         if self._forgetting and engine.mailbox.samples:  # a greedy engine remembers nothing
             engine.mailbox.forget()
@@ -211,21 +213,20 @@ class Decoder:
         self._open = Stream(engine.mailbox, request.cap, reused)
         return self._open
 
-    @cached_property
     def _sampling_engine(self) -> Engine:
-        if self._usual.mailbox.samples:
-            return self._usual
+        if self._sampling:
+            return self._sampling
         mib = cost.resident_bytes(self.config, self.context) / 2**20
         warnings.warn(
             f"The {self.engine} engine is greedy and knows no grammar, so this request builds the chain "
             f"engine beside it, with a second copy of the weights and a cache: about {mib:,.0f} MiB. "
             'Pass engine="chain" to keep one copy.',
             SecondEngine,
-            stacklevel=2,
+            stacklevel=_callers_level(),
         )
-        engine = self._builder.build("chain")
+        self._sampling = self._builder.build("chain")
         self._gpu.own(self, Decoder._release)  # again, so that it comes before this engine's memory is freed
-        return engine
+        return self._sampling
 
     def _checked_ends(self, end_tokens: Iterable[int] | None) -> tuple[int, ...]:
         ends = self.config.end_tokens
@@ -262,6 +263,11 @@ class Decoder:
         self._released = True
         if self._open:
             self._open._keep()  # the scope has synchronised, and the outbox is about to be freed
+
+
+def _callers_level() -> int:
+    """Gives the `stacklevel` that puts a warning on the line that called the decoder."""
+    return sum(frame.filename == __file__ for frame in traceback.extract_stack())
 
 
 def _checked_context(context: int, config: Config) -> int:

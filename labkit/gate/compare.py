@@ -96,7 +96,8 @@ def _card(
     old: _Records, new: _Records, same_card: bool, history: History, tolerance: float | None
 ) -> Iterator[tuple[str, Claim | None, Claim | None, Judgement]]:
     old = {lab: replace(each, claims=history.annotate(each, each.claims)) for lab, each in old.items()}
-    base_rows, new_rows = _rows(old), _rows(new)
+    base_rows = _rows(old)
+    new_rows = _rows(new)
     for lab, record in new.items():
         if record.failed and not any(lab == name for name, _ in base_rows):
             yield lab, None, record.headline, Judgement("missing", record.headline.note, trips=same_card)

@@ -38,7 +38,9 @@ def launch_config(
         add("PROGRAMMATIC_STREAM_SERIALIZATION").programmaticStreamSerializationAllowed = 1
     if persisting is not None:
         policy = add("ACCESS_POLICY_WINDOW").accessPolicyWindow
-        policy.base_ptr, policy.num_bytes, policy.hitRatio = persisting.pointer, persisting.nbytes, 1.0
+        policy.base_ptr = persisting.pointer
+        policy.num_bytes = persisting.nbytes
+        policy.hitRatio = 1.0
         policy.hitProp = cu.CUaccessProperty.CU_ACCESS_PROPERTY_PERSISTING
         policy.missProp = cu.CUaccessProperty.CU_ACCESS_PROPERTY_STREAMING
     config = cu.CUlaunchConfig()

@@ -39,7 +39,9 @@ class Module:
     """A loaded cubin. `module["name"]` is one of its `extern "C"` kernels."""
 
     def __init__(self, library: Any, stream: Any, text: str = "") -> None:
-        self.library, self._stream, self._declared = library, stream, declarations(text)
+        self.library = library
+        self._stream = stream
+        self._declared = declarations(text)
         self.kernels: dict[str, Kernel] = {}
 
     def __getitem__(self, name: str) -> "Kernel":
@@ -75,7 +77,8 @@ class Kernel:
 
     def bind(self, grid: Extent, block: Extent, *args: Any, shared: int = 0, stream: Any = None) -> "Launch":
         """Checks and packs a launch. Arguments are arrays, handles, numbers, or None for a null pointer."""
-        grid, block = _three(grid), _three(block)
+        grid = _three(grid)
+        block = _three(block)
         if not 0 < math.prod(block) <= self._max_threads:
             raise OverLimit(f"{self.name} takes 1 to {self._max_threads} threads a block, not {block}.")
         if not all(0 < n <= limit for n, limit in zip(grid, self._max_grid, strict=True)):
@@ -108,7 +111,10 @@ class Launch:
         stream: Any,
         packed: list[bytes],
     ) -> None:
-        self.kernel, self.grid, self.block, self.shared = kernel, grid, block, shared
+        self.kernel = kernel
+        self.grid = grid
+        self.block = block
+        self.shared = shared
         self._values = [ctypes.create_string_buffer(value, len(value)) for value in packed]
         self._pointers = (ctypes.c_void_p * len(packed))(*map(ctypes.addressof, self._values))
         self.parameters = ctypes.addressof(self._pointers)
@@ -129,7 +135,8 @@ class Launch:
         params.launch = self
         params.type = cu.CUgraphNodeType.CU_GRAPH_NODE_TYPE_KERNEL
         kernel = params.kernel
-        kernel.func, kernel.kernelParams = self.kernel.function, self.parameters
+        kernel.func = self.kernel.function
+        kernel.kernelParams = self.parameters
         kernel.gridDimX, kernel.gridDimY, kernel.gridDimZ = self.grid
         kernel.blockDimX, kernel.blockDimY, kernel.blockDimZ = self.block
         kernel.sharedMemBytes = self.shared

@@ -85,7 +85,8 @@ class Live:
     @cached_property
     def _recorded_seconds(self) -> dict[str, float]:
         """The time that each experiment took in a record with these parameters, on this card if any."""
-        lab, seconds = self.record.lab, dict[str, float]()
+        lab = self.record.lab
+        seconds = dict[str, float]()
         for card in ("", card_slug(self.record.card["gpu"])):
             with suppress(LabkitError):
                 record = recorded(

@@ -75,4 +75,6 @@ class Findings:
 
 def plain(value: Any) -> Any:
     value = value.item() if isinstance(value, np.generic) else value
-    return ("yes" if value else "no") if isinstance(value, bool) else value
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return value

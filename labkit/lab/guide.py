@@ -19,7 +19,8 @@ def card_facts(device: int = 0) -> HTML:
     if in_notebook():
         shorten_errors()
     if driver_installed():
-        cards, label = [facts(open_card(device))], "This machine's card. The labs will measure it live."
+        cards = [facts(open_card(device))]
+        label = "This machine's card. The labs will measure it live."
     else:
         folders = card_folders(results_to_read(project_root() / "results"))
         good = ([record for record in latest(folder).values() if not record.failed] for folder in folders)

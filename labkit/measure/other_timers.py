@@ -63,7 +63,8 @@ def _do_bench(launches: list[Launch], device: int) -> _Rows:
     rows = []
     for tool in (triton.testing.do_bench, triton.testing.do_bench_cudagraph):
         for case, call in enumerate(calls):
-            start, milliseconds = time.perf_counter(), tool(call)
+            start = time.perf_counter()
+            milliseconds = tool(call)
             rows.append((tool.__name__, case, 1000 * milliseconds, time.perf_counter() - start))
     return rows
 

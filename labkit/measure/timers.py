@@ -53,7 +53,8 @@ class Hold:
     """
 
     def __init__(self, gpu: Gpu) -> None:
-        self._gpu, self._flags = gpu, gpu.mapped(2, np.uint32)
+        self._gpu = gpu
+        self._flags = gpu.mapped(2, np.uint32)
         self._block = timing_kernels(gpu)["hold"].bind(1, 1, self._flags, _HOLD_TIMEOUT_NS)
 
     @contextmanager
@@ -94,7 +95,9 @@ def held_timer(
     gpu: Gpu, enqueue: Action, *, per: int = 1, before: Action = _nothing, after: Action = _nothing
 ) -> Callable[[], float]:
     """Times `enqueue` between two events, divided by `per`. That includes the events' own floor."""
-    hold, start, stop = gpu.once(Hold), gpu.event(), gpu.event()
+    hold = gpu.once(Hold)
+    start = gpu.event()
+    stop = gpu.event()
 
     def sample() -> float:
         before()

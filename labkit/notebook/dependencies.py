@@ -31,7 +31,9 @@ class Code:
 
     @classmethod
     def of(cls, statements: list[ast.stmt]) -> "Code":
-        imports, cuda_files, lab_methods = list[tuple[str, str]](), list[str](), set[str]()
+        imports = list[tuple[str, str]]()
+        cuda_files = list[str]()
+        lab_methods = set[str]()
         fingerprinted = True
         for node in (node for statement in statements for node in ast.walk(statement)):
             match node:

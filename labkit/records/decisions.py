@@ -53,7 +53,8 @@ class Decision:
         return f"{self.subject} {verb} {self.condition}".rstrip()
 
     def clause(self, claims: Sequence[Claim]) -> str:
-        figures, outcome = self.figures(claims), self.outcome(claims)
+        figures = self.figures(claims)
+        outcome = self.outcome(claims)
         if withheld := [claim for claim in figures if claim.withheld]:
             reason = (withheld[0].note or str(withheld[0].withheld)).rstrip(".")
             return f"there is no decision on {self.subject} {self.condition}".rstrip() + f": {reason}"

@@ -67,7 +67,8 @@ class History:
         own = Run.of(replace(record, claims=list(claims)))
         done: dict[str, Claim] = {}
         for claim in sorted(claims, key=lambda claim: bool(claim.follows)):
-            base, seen = done.get(claim.follows), None
+            base = done.get(claim.follows)
+            seen = None
             if claim.id in own.figures:
                 runs = self.of(record.lab, claim.id)
                 seen = forecast(claim.id, own, runs, record.parameters, claim.slack)

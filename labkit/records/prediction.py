@@ -22,7 +22,8 @@ def predicted(readings: Sequence[Reading], figure: float, figures_cards: int) ->
     least = LEAST_REACH * abs(figure)
     if _is_stepped(values):
         return min(*values, figure - least), max(*values, figure + least)
-    deviation, size = statistics.stdev(values), abs(statistics.fmean(values))
+    deviation = statistics.stdev(values)
+    size = abs(statistics.fmean(values))
     if deviation < size / 4:  # a time's spread grows with the time; a difference near zero has no such scale
         deviation *= max(abs(figure) / size, 1)
     reach = _student(len(values) - 1) * deviation * math.sqrt(1 + 1 / figures_cards)

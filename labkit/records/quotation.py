@@ -15,7 +15,8 @@ MAX_SENTENCES = 3
 
 def quotation(record: Record, caveats: Sequence[str] = ()) -> str:
     """Words the text to paste, from the lab's summary, or else its first decision, or else its headline."""
-    claims, headline = record.claims, record.headline
+    claims = record.claims
+    headline = record.headline
     driver = f"driver {record.card['driver']}" if record.card["driver"] else ""
     setting = ", ".join(filter(None, [driver, record.recorded_at[:10], *caveats]))
     decided = [decision for decision in record.decisions if decision.outcome(claims) != "undecided"]

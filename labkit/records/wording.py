@@ -68,7 +68,8 @@ def _rounded(claim: Claim, value: float, low: float | None, high: float | None) 
     if low is None or high is None or math.isclose(low, high, abs_tol=1e-12):
         exact = value == int(value) or abs(value) >= 1000
         return with_unit(f"{value:z,.0f}" if exact else f"{value:.4g}", claim.unit), ""
-    digits, neutral = decimals(low, high), claim.neutral
+    digits = decimals(low, high)
+    neutral = claim.neutral
     # A range that clears "no effect" must not be rounded onto it.
     while not low <= neutral <= high and round(low, digits) <= neutral <= round(high, digits):
         if math.isclose(low, neutral, abs_tol=1e-12) or math.isclose(high, neutral, abs_tol=1e-12):

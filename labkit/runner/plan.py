@@ -76,7 +76,9 @@ def jobs(labs: Sequence[str], parameters: Sequence[Sequence[str]]) -> list[Job]:
 
 def _check_files(job: Job) -> Sequence[str]:
     """Refuses a faulty model, list or tokenizer before it can become a failed row. Gives any warnings."""
-    values, declared, needs = job.values, job.notebook.parameters, job.notebook.needs
+    values = job.values
+    declared = job.notebook.parameters
+    needs = job.notebook.needs
     if "model" in job.overrides and (needs.model or needs.model_types):
         from labkit.decode.model.files import check_model
 

@@ -24,7 +24,8 @@ def ask(stages: Sequence[str], device: int) -> dict[str, Fact]:
     """Runs `stages` in a child, and gives their answers up to and including the first that fails."""
     try:
         child = python("-m", __name__, str(device), *stages, timeout=TIMEOUT_S)
-        output, code = child.stdout, child.returncode
+        output = child.stdout
+        code = child.returncode
         last = child.stderr.strip().rpartition("\n")[2]
         cause = f"signal {-code}" if code < 0 else f"exit code {code}"
         ending = f"the check died with {cause} {last}".strip()
@@ -77,13 +78,16 @@ def _driver(device: int) -> Fact:
         if str(error).startswith("libcuda.so.1: cannot open") or sys.platform != "linux":
             return {"installed": False}
         raise
-    version, count, cards = ctypes.c_int(), ctypes.c_int(), []
+    version = ctypes.c_int()
+    count = ctypes.c_int()
+    cards = []
     library.cuDriverGetVersion(ctypes.byref(version))
     status = library.cuInit(0)
     with suppress(AttributeError):  # a library that lacks these fails at the next stage
         library.cuDeviceGetCount(ctypes.byref(count))
         for index in range(0 if status else count.value):
-            handle, name = ctypes.c_int(), ctypes.create_string_buffer(256)
+            handle = ctypes.c_int()
+            name = ctypes.create_string_buffer(256)
             library.cuDeviceGet(ctypes.byref(handle), index)
             library.cuDeviceGetName(name, len(name), handle)
             cards.append(name.value.decode(errors="replace"))

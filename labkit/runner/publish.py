@@ -23,7 +23,8 @@ def newest_run(root: Path) -> Path:
 
 def publish(run: Path, labs: Path, over_live: bool = False) -> list[Path]:
     """Publishes all of the run's notebooks, or none. Only outputs move, so no edit in `labs/` is lost."""
-    executed, targets = labs_in(run), labs_in(labs)
+    executed = labs_in(run)
+    targets = labs_in(labs)
     if not executed:
         raise UsageError(f"{run} holds no executed notebooks.")
     texts = {}

@@ -55,7 +55,8 @@ class Run:
     def _refuse_unrecorded(self, jobs: list[Job]) -> None:
         for job in (job for job in jobs if job.overrides):
             try:
-                lab, defaults = job.notebook.name, job.notebook.defaults
+                lab = job.notebook.name
+                defaults = job.notebook.defaults
                 recorded(self._results_for(job), lab, job.measured_with, self.replayed_card, defaults)
             except NotRecorded:
                 raise
@@ -107,7 +108,8 @@ class Run:
 
         The history then knows which figures the edit left alone, and those keep their runs.
         """
-        card, lab = self.results / (job.custom or "") / card_name, job.notebook
+        card = self.results / (job.custom or "") / card_name
+        lab = job.notebook
         earlier = last_good(card, lab.name)
         if not earlier or earlier.parameters != job.measured_with or stale(earlier, lab):
             return
@@ -120,7 +122,8 @@ class Run:
 
     def execute(self, job: Job, scratch: Path, record: Path | None = None) -> Record:
         """Runs one notebook and gives its record. A replay reads `record`, or finds one by its parameters."""
-        notebook, outbox = job.notebook, scratch / job.notebook.name
+        notebook = job.notebook
+        outbox = scratch / job.notebook.name
         root = shipped() if notebook.path.is_relative_to(shipped() / "labs") else project_root()
         place = notebook.path.relative_to(root) if notebook.path.is_relative_to(root) else notebook.path
         settings = {

@@ -41,7 +41,8 @@ class KernelChain:
         self._log = TimeLog(gpu, self._chains + 1)
 
         def link(n: int, weights: DeviceArray | None) -> Launch:
-            x, y = self._words[n % 2], self._words[1 - n % 2]
+            x = self._words[n % 2]
+            y = self._words[1 - n % 2]
             return self._kernels["link"].bind(threads // THREADS, THREADS, x, weights, y)
 
         if streaming:

@@ -29,7 +29,8 @@ def beside_antagonist(
     blocks = attribute("MULTIPROCESSOR_COUNT") // 2
     flags = gpu.mapped(2, np.uint32)
     passes = gpu.empty(1, np.uint32)
-    start, stop = gpu.event(), gpu.event()
+    start = gpu.event()
+    stop = gpu.event()
     arguments = zeros, zeros.nbytes // 16, _MOST_SWEEPS, flags, passes
     sweep = gpu.load(source)["sweep"].bind(blocks, 1024, *arguments, stream=side)
 

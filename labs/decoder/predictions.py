@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 
 #: What the small labs read by default: the table in l2_window, and the output head in sampler.
-_WINDOW_BYTES, _HEAD_BYTES = 20 * 2**20, 2**28
+_WINDOW_BYTES = 20 * 2**20
+_HEAD_BYTES = 2**28
 
 
 class Predictions:

@@ -28,7 +28,8 @@ class CompiledStep:
         from transformers import StaticCache
 
         self._model = model = _load(folder, device, torch.float16, "sdpa")
-        config, self._device = model.config, model.device
+        config = model.config
+        self._device = model.device
         if not 0 < slots <= config.max_position_embeddings:
             raise UsageError(f"The cache takes 1 to {config.max_position_embeddings} slots, not {slots}.")
         self._slots, self._start, self._stop = slots, 0, 0
@@ -94,7 +95,8 @@ class CompiledStep:
         import torch
 
         with torch.cuda.device(self._device):
-            stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+            stream = torch.cuda.Stream()
+            graph = torch.cuda.CUDAGraph()
             # Compiling, tuning and the libraries' set-up for this stream cannot happen during a capture.
             for _ in range(3):
                 self.prefill([0])
@@ -132,7 +134,9 @@ class Generate:
 
         if trie not in self._tables:
             self._tables[trie] = _allowed_after(trie)
-        table, ends, start = self._tables[trie], list(trie.end_tokens), len(prompt)
+        table = self._tables[trie]
+        ends = list(trie.end_tokens)
+        start = len(prompt)
         ids = token_ids(self._model, prompt)
         with torch.inference_mode():
             output = self._model.generate(
@@ -163,7 +167,8 @@ class Float32:
 
         if not 0 <= first < len(tokens):
             raise UsageError(f"There is no position {first} in {len(tokens)} tokens.")
-        model, head = self._model, self._model.get_output_embeddings()
+        model = self._model
+        head = self._model.get_output_embeddings()
         logits = np.empty((len(tokens) - first, model.config.vocab_size), np.float32)
         precision = torch.get_float32_matmul_precision()
         torch.set_float32_matmul_precision("highest")

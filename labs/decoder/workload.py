@@ -75,7 +75,8 @@ class Workload:
     @cached_property
     def long_trie(self) -> Trie:
         """Strings names together to `new_tokens`, so that a constrained reply is as long as a free one."""
-        names, length = self.names, self.new_tokens
+        names = self.names
+        length = self.new_tokens
         strung = []
         for first in range(len(names)):
             in_turn = (names[number % len(names)] for number in range(first, first + length))

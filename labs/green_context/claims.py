@@ -96,7 +96,8 @@ def of_cluster_sizes(lab: Lab, observed: pd.Series) -> None:
     if "finer" not in observed:
         lab.unsupported(id, what, _NEEDS_HOPPER)
         return
-    finer, usual = observed["finer"], observed["usual"]
+    finer = observed["finer"]
+    usual = observed["usual"]
     lab.claim(id, what, bool(finer < usual), documented=id, note=f"{finer} blocks, against {usual}")
 
 

@@ -203,7 +203,8 @@ def of_the_budget(
     what = "Time that each kernel of a pass adds to one read of the weights, over all the shapes"
     claim("kernel_cost", what, kernel_cost, "µs", better="lower")
 
-    main, short = list(steps)[-1], long_context.SHORT
+    main = list(steps)[-1]
+    short = long_context.SHORT
     rounds = Comparison(by_context).rounds
     at_short = beyond_floor(main, rounds[f"{short} tokens"], short)
     at_long = beyond_floor(main, rounds[f"{long} tokens"], long)

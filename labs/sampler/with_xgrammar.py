@@ -112,7 +112,8 @@ def whole_tokens(gpu: Gpu, names: Names, seed: int) -> pd.DataFrame:
     import torch
     import xgrammar
 
-    width, ends = names.trie.vocabulary, names.trie.end_tokens
+    width = names.trie.vocabulary
+    ends = names.trie.end_tokens
     host = np.random.default_rng(seed).standard_normal((64, 1, width), np.float32)
     spelled = names.sequences[:400]  # XGrammar compiles a mask for every position of every name
     trie = Trie.build(spelled, ends, width)

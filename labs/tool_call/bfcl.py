@@ -76,7 +76,8 @@ def _chosen(value: Any, schema: dict[str, Any]) -> Any:
         return [_chosen(item, schema.get("items", {})) for item in value]
     if not isinstance(value, dict):
         return value
-    listed, found = schema.get("properties", {}), {}
+    listed = schema.get("properties", {})
+    found = {}
     for key in (key for key in listed | value if key in value):
         options = value[key] if isinstance(value[key], list) else [value[key]]
         if "" not in options or key in schema.get("required", ()):

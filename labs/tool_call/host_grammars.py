@@ -26,7 +26,8 @@ class WithLlguidance:
     """Our own kernels and skipping on the host, with a round trip after each pass."""
 
     def __init__(self, rig: Scripted) -> None:
-        gpu, chain = rig.gpu, rig.chain
+        gpu = rig.gpu
+        chain = rig.chain
         self._gpu = gpu
         self._pass = gpu.mapped(32, np.uint32)
         self._token = gpu.mapped(1, np.int32)
@@ -80,15 +81,11 @@ class WithLlguidance:
             if matcher.is_stopped():
                 return reply, passes
             while unread:
-                now, unread = unread[:WIDTH], unread[WIDTH:]
+                now = unread[:WIDTH]
+                unread = unread[WIDTH:]
                 first_scored = WIDTH if unread else len(now) - 1
-                laid_out[: 4 + len(now)] = (
-                    position,
-                    len(now),
-                    first_scored,
-                    0,
-                    *now,
-                )  # as `take_pass` reads it
+                # As `take_pass` reads it.
+                laid_out[: 4 + len(now)] = position, len(now), first_scored, 0, *now
                 self._forward()
                 position += len(now)
                 passes += 1

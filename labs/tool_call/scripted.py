@@ -48,7 +48,8 @@ class Scripted:
         if skip or draft:
             expected, cap = call.script, CAP
         else:  # the baseline is spared its pass for the end token
-            expected, cap = call.tokens, len(call.tokens)
+            expected = call.tokens
+            cap = len(call.tokens)
         start = time.perf_counter_ns()
         reply = self._decoder.generate(self._prompt, cap, grammar=call.grammar, skip=skip, draft=draft)  # type: ignore[arg-type]
         elapsed = time.perf_counter_ns() - start

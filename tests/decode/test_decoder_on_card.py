@@ -223,8 +223,9 @@ def test_a_second_copy_of_the_weights_is_announced_once(gpu, recwarn):
     decoder = Decoder(gpu, MODEL)
     decoder.generate([1], 2)
     assert not recwarn
-    with pytest.warns(SecondEngine, match='second copy of the weights.*engine="chain"'):
+    with pytest.warns(SecondEngine, match='second copy of the weights.*engine="chain"') as warned:
         decoder.generate([1], 2, temperature=1)
+    assert warned[0].filename == __file__
     decoder.generate([1], 2, temperature=1)
     assert not recwarn
 

@@ -53,7 +53,8 @@ class Parts(NamedTuple):
 
     def bind_choose(self, kernels: Module, *own: Any, loop: Any) -> Launch:
         """Binds the kernel `choose`. `own` are the arguments that only one of the two takes."""
-        mailbox, vocabulary = self.mailbox, self.plan.config.vocabulary
+        mailbox = self.mailbox
+        vocabulary = self.plan.config.vocabulary
         blocks = min(MAX_BLOCKS, self.plan.multiprocessors, -(-vocabulary // (4 * THREADS)))
         inputs = self.next_pass.table, mailbox.posted, self.forward.logits, vocabulary
         with_host = mailbox.outbox, mailbox.cancel, self.cache.length_word
@@ -86,7 +87,8 @@ class Constrained:
         self._kernels = parts.load(kernels / "constrained.cu")
         use_all_shared_memory(self._kernels["make_masks"].function)
         use_all_shared_memory(self._kernels["choose"].function)
-        mailbox, gpu = parts.mailbox, parts.mailbox.gpu
+        mailbox = parts.mailbox
+        gpu = parts.mailbox.gpu
         self._mask_blocks = -(-parts.plan.config.vocabulary // THREADS)
         #: A bit a token: what each scored row of the latest pass allowed, and then what any did.
         self.masks = gpu.zeros((WIDTH + 1, self._mask_blocks * THREADS // 32), np.uint32)
@@ -104,7 +106,8 @@ class Constrained:
         return int(self._passes.host[0])
 
     def one_pass(self, loop: Any = 0) -> list[Launch]:
-        parts, masks = self._parts, self.masks
+        parts = self._parts
+        masks = self.masks
         blocks = self._mask_blocks + 1  # the last holds the output head back
         make_masks = self._kernels["make_masks"].bind(
             blocks, THREADS, parts.mailbox.posted, self._state, masks

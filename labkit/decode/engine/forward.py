@@ -74,7 +74,8 @@ class Forward:
 
     def launches(self, make_masks: Launch | None = None, allowed: DeviceArray | None = None) -> list[Launch]:
         """Lists a pass's kernels. `make_masks` runs beside the last layer, and writes `allowed`."""
-        layers, x = self._weights.layers, self._x
+        layers = self._weights.layers
+        x = self._x
         final_norm = NextNorm(self._weights.lm_head.gain, x.attention_input), _NO_NORM
         first_norms, *later_norms = [*map(self._norms_of_input, layers), final_norm]
 
@@ -111,7 +112,8 @@ class Forward:
         return attention, _NO_NORM
 
     def _embed(self, norm: NextNorm, mlp_norm: NextNorm) -> Launch:
-        weights, x = self._weights, self._x
+        weights = self._weights
+        x = self._x
         blocks_a_row = -(-self._plan.hidden // (2 * THREADS))
         inputs = self._table, weights.embedding.matrix, weights.frequencies
         outputs = x.rotation, x.residual, *norm, *mlp_norm, x.moments

@@ -22,38 +22,50 @@ def passes(
     grammar: Grammar, prompt: Sequence[int], reply: Sequence[int], *, skip: bool = False, draft: bool = True
 ) -> list[Pass]:
     """Gives each pass, from the one that reads the prompt's last token. `reply` has its end token."""
-    whole, known, read = [*prompt, *reply], len(prompt), len(prompt) - 1
-    place, found = START, list[Pass]()
+    whole = [*prompt, *reply]
+    known = len(prompt)
+    read = len(prompt) - 1
+    place = START
+    found = list[Pass]()
     while True:
         while skip and known < len(whole) and (ready := grammar._guesses.at(place)) and ready.sure:
             if ready.token != whole[known]:
                 raise UsageError(f"Token {known - len(prompt)} of this reply is not the forced one.")
-            known, place = known + 1, ready.after
+            known += 1
+            place = ready.after
         if known == len(whole):
             return found
         while known - read > WIDTH:
             found.append(Pass(WIDTH, WIDTH))
             read += WIDTH
         guesses = _guesses(grammar, whole[:known], place, WIDTH - (known - read)) if draft else []
-        first, width = read, known - read + len(guesses)
+        first = read
+        width = known - read + len(guesses)
         for guess in [*guesses, None]:
-            read, known, place = known, known + 1, grammar._after(place, whole[known])
-            if guess != whole[known - 1] or known == len(whole):
+            token = whole[known]
+            place = grammar._after(place, token)
+            read = known
+            known += 1
+            if guess != token or known == len(whole):
                 break
         found.append(Pass(width, read - first))
 
 
 def _guesses(grammar: Grammar, text: list[int], place: Place, room: int) -> list[int]:
     """Each is the grammar's own guess, or a copy of what followed the text's end the last time."""
-    matched, source = max(((_matching(text, at), at) for at in range(1, len(text))), default=(0, 0))
-    copied, guesses = text[source : source + COPIED[matched]], list[int]()
+    matches = ((_matching(text, at), at) for at in range(1, len(text)))
+    matched, source = max(matches, default=(0, 0))  # the longest, and of those the latest
+    copied = text[source : source + COPIED[matched]]
+    guesses = list[int]()
     while len(guesses) < room:
         ready = grammar._guesses.at(place)
         after_copy = grammar._after(place, copied[0]) if copied else Place(DEAD_END)
         if ready and (ready.before_copy or after_copy.state == DEAD_END):
-            token, place = ready.token, ready.after
+            token = ready.token
+            place = ready.after
         else:
-            token, place = copied[0] if copied else -1, after_copy
+            token = copied[0] if copied else -1
+            place = after_copy
         if place.state < 0:  # nothing is allowed, or an end token, which is never read
             break
         copied = copied[1:] if copied[:1] == [token] else []
@@ -62,5 +74,5 @@ def _guesses(grammar: Grammar, text: list[int], place: Place, room: int) -> list
 
 
 def _matching(text: list[int], at: int) -> int:
-    """How many tokens before `at`, up to three, are the text's last."""
+    """Counts the tokens before `at`, up to three, that equal the text's last ones."""
     return next((n for n in range(3) if n >= at or text[at - 1 - n] != text[-1 - n]), 3)

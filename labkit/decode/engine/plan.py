@@ -87,7 +87,8 @@ class Plan:
         return keys * key_and_value_bytes
 
     def defines(self) -> dict[str, int | float | str]:
-        config, family = self.config, self.config.family
+        config = self.config
+        family = self.config.family
         defines: dict[str, int | float | str] = {
             "WIDTH": WIDTH,
             "HIDDEN": self.hidden,

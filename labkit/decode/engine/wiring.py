@@ -33,7 +33,8 @@ class Folded(NamedTuple):
 
 def layer_wiring(plan: Plan, layer: int) -> dict[str, Wiring]:
     """Wires one layer's matrices, by the name of the kernel that reads each."""
-    config, modules = plan.config, plan.config.family.modules
+    config = plan.config
+    modules = plan.config.family.modules
     hidden = np.arange(config.hidden)
     inner = np.arange(config.intermediate)
     whole_head = np.arange(config.head_dim)
@@ -64,7 +65,8 @@ def vocabulary_wiring(plan: Plan) -> tuple[Wiring, Wiring]:
     """Wires the embedding and the output head."""
     config = plan.config
     embedding, lm_head = (name.removesuffix(".weight") for name in embeddings(config))
-    rows, columns = np.arange(config.vocabulary), np.arange(config.hidden)
+    rows = np.arange(config.vocabulary)
+    columns = np.arange(config.hidden)
     final_norm = config.family.modules.final_norm
     return Wiring({embedding: rows}, columns), Wiring({lm_head: rows}, columns, final_norm)
 

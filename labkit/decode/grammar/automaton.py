@@ -37,7 +37,8 @@ class Place(NamedTuple):
     stack: Stack = ()
 
 
-START, _DEAD = Place(0), Place(DEAD_END)
+START = Place(0)
+_DEAD = Place(DEAD_END)
 
 
 def any_left(keys: Keys, stack: Stack) -> bool:
@@ -76,7 +77,8 @@ class Automaton:
             return _DEAD
         if not character.awaits:
             return self._take(place, character.code)
-        state, stack = place.state, place.stack
+        state = place.state
+        stack = place.stack
         while state >= 0:
             node = self._read(state)
             if any(self._has_way(node, *span, place.counted + 1, stack) for span in character.ranges()):
@@ -103,7 +105,8 @@ class Automaton:
             if node.flags & Reads.STRING and symbol != CLOSE:
                 count = count + 1 if node.flags & Reads.COUNTED else 0
             else:
-                count, quote = 0, symbol if symbol in _QUOTES else 0
+                count = 0
+                quote = symbol if symbol in _QUOTES else 0
             state, stack = self._passed(target, count, stack)
             return Place(state, count, quote, BETWEEN, stack) if state >= 0 else Place(state)
         return _DEAD
@@ -120,17 +123,22 @@ class Automaton:
                 case IfCounted():
                     state = node.then if count >= node.limit else node.otherwise
                 case Call():
-                    state, stack = node.start, (*stack, node.then)
+                    state = node.start
+                    stack = (*stack, node.then)
                 case Return():
                     stack = stack[:-1] if node.words else stack
-                    state, stack, outcome = stack[-1], stack[:-1], node.outcome
+                    state = stack[-1]
+                    stack = stack[:-1]
+                    outcome = node.outcome
                 case Switch():
                     state = node.edges.target(outcome)
                 case Open():
-                    state, stack = node.then, (*stack, 2 ** (32 * node.words) - 1)
+                    state = node.then
+                    stack = (*stack, 2 ** (32 * node.words) - 1)
                 case Strike():
                     at = len(stack) - 1 - node.keys.above
-                    state, stack = node.then, (*stack[:at], stack[at] & ~node.keys.mask, *stack[at + 1 :])
+                    state = node.then
+                    stack = (*stack[:at], stack[at] & ~node.keys.mask, *stack[at + 1 :])
         return state, stack
 
     def _read(self, state: int) -> Read:

@@ -51,8 +51,12 @@ class Builder:
     @contextmanager
     def within(self, room: int, limit: str) -> Iterator[None]:
         """Raises TooLarge past `room`, and then takes back whatever was built meanwhile."""
-        self._room, self._limit = self.spent + room, limit
-        nodes, hints, made, spent = len(self.nodes), len(self.hints), len(self._made), self.spent
+        self._room = self.spent + room
+        self._limit = limit
+        nodes = len(self.nodes)
+        hints = len(self.hints)
+        made = len(self._made)
+        spent = self.spent
         try:
             try:
                 yield

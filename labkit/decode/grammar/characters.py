@@ -40,7 +40,8 @@ class Character(NamedTuple):
         if self.awaits == Awaits.CONTINUATION:
             return [(self.code or _least_in_utf8(self.bits), last)]
         if self.code < _LOW and last >= _HIGH:
-            first_half, last_half = max(self.code, _HIGH), min(last, _LOW - 1)
+            first_half = max(self.code, _HIGH)
+            last_half = min(last, _LOW - 1)
             return [(self.code, last), (_paired(first_half), _paired(last_half) + 1023)]
         return [(self.code, last)]
 
@@ -53,7 +54,7 @@ def begun_by(lead: int) -> Character | None:
     """Starts a character of two to four bytes."""
     if not 0xC2 <= lead <= 0xF4:
         return None
-    following = 1 if lead < 0xE0 else 2 if lead < 0xF0 else 3
+    following = sum(lead >= first for first in (0xC0, 0xE0, 0xF0))
     return Character(Awaits.CONTINUATION, (lead & (0x3F >> following)) << 6 * following, 6 * following)
 
 

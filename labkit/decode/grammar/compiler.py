@@ -17,7 +17,8 @@ from labkit.decode.schema.terms import Object, Term, anything, either
 from labkit.errors import UsageError
 
 MAX_TOOL_STATES, MAX_STATES = 100_000, 1_000_000
-_OF_A_TOOL, _OF_A_LIST = f"{MAX_TOOL_STATES:,} states a tool", f"{MAX_STATES:,} states in all"
+_OF_A_TOOL = f"{MAX_TOOL_STATES:,} states a tool"
+_OF_A_LIST = f"{MAX_STATES:,} states in all"
 #: Arguments before the name are read for all tools at once. That may take this many times the rest's states.
 _FOR_ARGUMENTS_FIRST = 4
 

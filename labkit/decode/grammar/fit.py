@@ -34,7 +34,8 @@ def _names_that_would_fit(tools: Tools) -> int:
     count = len(tools.sequences)
     if tools.trie.fits_constant_memory:
         # A prefix's tokens are paid for once, not by each name.
-        first, last = min(tools.sequences), max(tools.sequences)
+        first = min(tools.sequences)
+        last = max(tools.sequences)
         shared = sum(first[:n] == last[:n] for n in range(1, len(first))) if count > 1 else 0
         return count * (MAX_CONSTANT_NODES - 1 - shared) // (tools.trie.nodes - 1 - shared)
     # Fewer names share less, so scaling down would promise too many. Fill the bank with a sample instead.

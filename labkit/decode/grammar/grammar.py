@@ -49,21 +49,27 @@ class Grammar:
         thinking: bool,
     ) -> None:
         self.style, self.tool_choice, self.depth = style, tool_choice, depth
-        self.names, self.end_tokens = tuple(tools.schemas), vocabulary.end_tokens
+        self.names = tuple(tools.schemas)
+        self.end_tokens = vocabulary.end_tokens
         #: One past the largest token that can be allowed.
         self.vocabulary = len(vocabulary.spellings)
-        self._tools, self._tokens, self._template, self._thinking = tools, vocabulary, template, thinking
+        self._tools = tools
+        self._tokens = vocabulary
+        self._template = template
+        self._thinking = thinking
         callable_ = self.names if tool_choice in ("auto", "required") else (tool_choice,)
         may_think = thinking or style == "qwen" or template.knows_thinking
         options = Options(STYLES[style], depth, tool_choice == "auto", may_think, thinking)
         compiled = compile_tools({name: tools.schemas[name] for name in callable_}, options)
-        self._standards, self._undecided = compiled.standards, compiled.undecided
+        self._standards = compiled.standards
+        self._undecided = compiled.undecided
         self._automaton = Automaton(compiled.builder.nodes, STYLES[style].escapes)
         self._guesses = Guesses(self._automaton, compiled.builder.hints, vocabulary)
         self._words = tables.words(self._automaton, self._guesses, vocabulary)
         # Within a string, token after token has the same place.
         self._allowed_at = lru_cache(maxsize=8)(partial(allowed_tokens, self._automaton, vocabulary))
-        self.states, self.nbytes = len(self._automaton.nodes), self._words.nbytes
+        self.states = len(self._automaton.nodes)
+        self.nbytes = self._words.nbytes
         self.unenforced = {keyword: tuple(names) for keyword, names in sorted(compiled.unenforced.items())}
         #: The tools of which `depth` leaves out some valid calls.
         self.depth_limited = tuple(compiled.depth_limited)
@@ -81,7 +87,8 @@ class Grammar:
 
     def forced(self, token_ids: Iterable[int] = ()) -> tuple[int, ...]:
         """Gives the tokens that follow with no choice for the model but that of spacing and spelling."""
-        place, found = self._place(token_ids), []
+        place = self._place(token_ids)
+        found = []
         while (guess := self._guesses.at(place)) and guess.sure:
             found.append(guess.token)
             place = guess.after
@@ -97,7 +104,9 @@ class Grammar:
         Raises UsageError for a reply that was cut short, and for a call that its schema does not allow.
         """
         ids = _checked(token_ids)
-        text, place, has_call = self.text(ids), START, False
+        text = self.text(ids)
+        place = START
+        has_call = False
         for byte in self._spelled(ids):
             place = self._automaton.step(place, byte)
             has_call |= bool(place.stack)  # which only a call's values use
@@ -127,7 +136,8 @@ class Grammar:
             raise UsageError(
                 "This tokenizer has no chat template, so write the prompt and tokenise it yourself."
             )
-        style, functions = STYLES[self.style], self._tools.functions
+        style = STYLES[self.style]
+        functions = self._tools.functions
         return Chat(
             self._tokens.tokenizer, self._template, style, functions, self.tool_choice, self._thinking
         )

@@ -25,8 +25,10 @@ def check_bare(word: str) -> None:
 
 
 def key_hint(rest: str, key: Keys, bare: bool, before: str = "") -> Hint:
-    ending = "" if len(rest) > _HINTED else "=" if bare else '": '
-    return Hint(before + (rest[:_HINTED] if bare else as_written(rest[:_HINTED])) + ending, key)
+    text = rest[:_HINTED] if bare else as_written(rest[:_HINTED])
+    if len(rest) <= _HINTED:
+        text += "=" if bare else '": '
+    return Hint(before + text, key)
 
 
 class KeyTrie:

@@ -29,5 +29,7 @@ def allowed_tokens(automaton: Automaton, vocabulary: Vocabulary, start: Place) -
         at += 1
         found.append(tokens[(where >= 0) & (at == stop[tokens])])
         going_on = (where >= 0) & (at < stop[tokens])
-        tokens, at, where = tokens[going_on], at[going_on], where[going_on]
+        tokens = tokens[going_on]
+        at = at[going_on]
+        where = where[going_on]
     return np.sort(np.concatenate(found))

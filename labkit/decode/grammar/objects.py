@@ -49,7 +49,10 @@ class Objects:
         options: Owned[Object],
         bare: bool = False,
     ) -> None:
-        self._builder, self._style, self._machine_for, self._bare = builder, style, machine_for, bare
+        self._builder = builder
+        self._style = style
+        self._machine_for = machine_for
+        self._bare = bare
         listed = [each for term, _ in options for each in term.listed if ANY_TEXT.matches(each.key)]
         builder.spend(len(listed) // 4)
         # A model most likely writes the required keys first, in the schema's order.

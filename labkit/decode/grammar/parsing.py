@@ -36,7 +36,8 @@ def calls_in(text: str, style: Style) -> list[dict[str, Any]]:
 
 def _values(text: str, style: Style) -> Iterator[Any]:
     decoder = json.JSONDecoder(object_pairs_hook=_object, parse_float=_finite)
-    marker, bracket = style.opening.strip(), "[" if style.listed else "{"
+    marker = style.opening.strip()
+    bracket = "[" if style.listed else "{"
     at = text.find(marker)
     while at >= 0:
         try:

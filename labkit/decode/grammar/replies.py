@@ -27,7 +27,8 @@ class Replies:
 
     def finish(self, firsts: Mapping[str, int], may_think: bool, is_thinking: bool) -> None:
         """`firsts` has the node that follows each first key of a call, or in Python's notation each name."""
-        builder, style = self._builder, self._style
+        builder = self._builder
+        style = self._style
         call = self._call(firsts)
         if style.opening:
             openings, otherwise = self._between_markers(call)
@@ -73,8 +74,10 @@ class Replies:
         return self._before_call(call, "", after if may_be_empty else NOWHERE)
 
     def _between_markers(self, call: int) -> tuple[dict[str, int], int]:
-        builder, style = self._builder, self._style
-        opening, closing = style.opening.strip(), style.closing.strip()
+        builder = self._builder
+        style = self._style
+        opening = style.opening.strip()
+        closing = style.closing.strip()
         opened = builder.reserve()
         has_text = self._may_answer or style.speaks_first
         after = self._free_text({opening: opened}, may_end=True) if has_text else self._ending()
@@ -93,11 +96,14 @@ class Replies:
 
     def _without_markers(self, call: int, firsts: Mapping[str, int]) -> tuple[dict[str, int], int]:
         """A call is then the whole reply. It has begun with its first key, or with its name's parenthesis."""
-        builder, style = self._builder, self._style
+        builder = self._builder
+        style = self._style
         if style.listed:
-            bracket, certain = "[", self._list(call, self._ending())
+            bracket = "["
+            certain = self._list(call, self._ending())
         else:
-            bracket, certain = "{", self._first_key({**firsts, **self._type_member(firsts, NOWHERE)})
+            bracket = "{"
+            certain = self._first_key({**firsts, **self._type_member(firsts, NOWHERE)})
             self._copy(self._ending(), self.after_call)
         tagged = {style.tag: builder.add(gap({bracket: certain}))} if style.tag else {}
         if not self._may_answer:
@@ -176,7 +182,9 @@ class Replies:
             escape = otherwise if at or at_first is None else at_first
             node = Read(edges(following), Reads.STRING if quoted else 0, escape)
             likely = [word for word in words if word in (usual or ())] or words[: MAX_HINTS + 1]
-            ending = '": ' if quoted else ": " if usual else ""
+            ending = ": " if usual else ""
+            if quoted:
+                ending = '": '
             texts = [word[at : at + _HINTED] + ending for word in likely]
             self._builder.put(number, node, Hints.of(texts, escape == NOWHERE, before_copy=len(likely) == 1))
             if at and otherwise != NOWHERE:

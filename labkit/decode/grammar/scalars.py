@@ -144,7 +144,8 @@ class _Product:
         if not (words or parts):
             return NOWHERE
         if all(len(word.text) - at <= _NEAR for word in words):
-            words, at = [_Word(word.text[at:], word.owners, word.usual) for word in words], 0
+            words = [_Word(word.text[at:], word.owners, word.usual) for word in words]
+            at = 0
         state = _State(tuple(words), at, parts)
         if not parts:  # then its outcomes are plain to see, so another machine's nodes will do
             self._outcomes |= dict.fromkeys(word.owners for word in words)

@@ -50,7 +50,8 @@ class Tokenizer:
             self.vocabulary: int = max(library.get_vocab().values()) + 1  # ids can have gaps
         except Exception as error:  # the library raises bare Exceptions
             raise UsageError(f"{source} is not a usable tokenizer.json: {shown(str(error), 200)}.") from None
-        self._library, self._roles = library, spec.get("role_to_token") or {}
+        self._library = library
+        self._roles = spec.get("role_to_token") or {}
         added = (
             library.added_tokens if hasattr(library, "added_tokens") else library.get_added_tokens_decoder()
         )
@@ -180,10 +181,13 @@ class Tokenizer:
             return
         if not configured:
             return
-        vocab, added = spec["model"]["vocab"], spec.setdefault("added_tokens", [])
+        vocab = spec["model"]["vocab"]
+        added = spec.setdefault("added_tokens", [])
         known = dict(vocab) if isinstance(vocab, dict) else {row[0]: id for id, row in enumerate(vocab)}
         known |= {token["content"]: token["id"] for token in added}
-        present, clashes, size = {token["content"] for token in added}, [], len(known)
+        present = {token["content"] for token in added}
+        clashes = []
+        size = len(known)
         for id, content, token in configured:
             if known.get(content, size) != id:  # the library numbers a new token itself, with the next id
                 clashes.append(f"{shown(content)} (id {id})")
@@ -203,7 +207,8 @@ class Tokenizer:
             raise UsageError(f"{error} Mend it, or give the end tokens.") from None
 
     def _ends_in(self, config: dict[str, Any]) -> set[int]:
-        ids, token = config.get("eos_token_id"), config.get("eos_token")
+        ids = config.get("eos_token_id")
+        token = config.get("eos_token")
         ids = ids if isinstance(ids, list) else [ids]
         token = token.get("content") if isinstance(token, dict) else token
         named: dict[int | str, int | None] = {id: id for id in ids if type(id) is int and id >= 0}

@@ -51,7 +51,8 @@ def load_tools(
     if not isinstance(path, str | os.PathLike):
         raise UsageError("load_tools takes a file's path. For token ids in memory, use Trie.build.")
     listed = read_tool_list(path)
-    names, warnings = listed.names, list(listed.warnings)
+    names = listed.names
+    warnings = list(listed.warnings)
     is_text = isinstance(names[0], str)
     given_suffix, suffix = suffix, suffix or ""
     _check_affix("prefix", prefix, names)
@@ -63,17 +64,20 @@ def load_tools(
     elif model:
         sequences = _encoded(cast(Sequence[str], names), prefix, suffix, model, warnings)
     else:
-        tokenizer, sequences = "bytes", tuple(tuple(f"{prefix}{name}{suffix}".encode()) for name in names)
+        tokenizer = "bytes"
+        sequences = tuple(tuple(f"{prefix}{name}{suffix}".encode()) for name in names)
     if is_text:
         texts = cast(Sequence[str], names)
         _check_shorter_names_can_win(texts, sequences, prefix, given_suffix, merges=bool(model))
 
     ends = set(() if end_tokens is None else end_tokens)
     if model:
-        vocabulary, ends = model.vocabulary, ends or model.end_tokens()
+        vocabulary = model.vocabulary
+        ends = ends or model.end_tokens()
         warnings += dict.fromkeys(model.warnings)
     elif tokenizer:
-        vocabulary, ends = BYTES_END + 1, ends or {BYTES_END}
+        vocabulary = BYTES_END + 1
+        ends = ends or {BYTES_END}
     else:
         vocabulary = min(max([*map(max, sequences), *ends]), MAX_INFERRED_ID) + 1
     _check_ids(names, sequences, ends, vocabulary, "the tokenizer's ids" if tokenizer else "the limit")
@@ -105,7 +109,8 @@ def _check_affix(role: str, text: str, names: Names) -> None:
 def _open_quote(prefix: str) -> str:
     if prefix.endswith(('"', "'", "`")):  # an apostrophe counts only straight before the name
         return prefix[-1]
-    return '"' * (re.sub(r"\\.", "", prefix).count('"') % 2)
+    unescaped = re.sub(r"\\.", "", prefix)
+    return '"' if unescaped.count('"') % 2 else ""
 
 
 def _quote_doubts(prefix: str, suffix: str) -> Iterator[str]:
@@ -146,7 +151,9 @@ def _encoded(
 ) -> Sequences:
     encode = model.encode_midway if prefix else model.encode
     texts = [prefix + name + suffix for name in names]
-    bare, owners, altered = next(encode([prefix + suffix])), dict[tuple[int, ...], str](), []
+    bare = next(encode([prefix + suffix]))
+    owners = dict[tuple[int, ...], str]()
+    altered = []
     for name, text, ids in zip(names, texts, encode(texts), strict=True):
         if not ids or ids == bare:
             raise UsageError(f"The tokenizer turns the name {shown(name)} into no tokens.")

@@ -42,17 +42,25 @@ class Trie:
         ids = np.fromiter(chain.from_iterable(ordered), np.uint32, int(lengths.sum()))
         # For each name that goes deeper: where its next id is, where it stops, and the node it has reached.
         stop = np.cumsum(lengths)
-        at, node = stop - lengths, np.zeros(len(ordered), np.int64)
-        tokens, accepting, parents, nodes = [np.zeros(1, np.uint32)], [np.zeros(1, np.bool_)], [], 1
+        at = stop - lengths
+        node = np.zeros(len(ordered), np.int64)
+        tokens = [np.zeros(1, np.uint32)]
+        accepting = [np.zeros(1, np.bool_)]
+        parents = []
+        nodes = 1
         # In sorted order, each level's nodes appear in breadth-first order.
         while len(at):
-            token, last = ids[at], at + 1 == stop
+            token = ids[at]
+            last = at + 1 == stop
             new = np.append(True, (node[1:] != node[:-1]) | (token[1:] != token[:-1]))
             tokens.append(token[new])
             accepting.append(last[new])  # a prefix sorts before what extends it
             parents.append(node[new])
-            node, nodes = nodes - 1 + np.cumsum(new), nodes + len(parents[-1])
-            at, stop, node = at[~last] + 1, stop[~last], node[~last]
+            node = nodes - 1 + np.cumsum(new)
+            nodes = nodes + len(parents[-1])
+            at = at[~last] + 1
+            stop = stop[~last]
+            node = node[~last]
         child_counts = np.bincount(np.concatenate(parents), minlength=nodes)
         first_child = np.cumsum(np.append(1, child_counts), dtype=np.uint32)
         return cls(np.concatenate(tokens), first_child, np.concatenate(accepting), ends, vocabulary)
@@ -105,7 +113,8 @@ class Trie:
         width = self.vocabulary if width is None else width
         if width < self.vocabulary:
             raise UsageError(f"{width} logits are fewer than the vocabulary's {self.vocabulary} tokens.")
-        words, allowed = np.zeros(-(-width // 32), np.uint32), self.allowed(node)
+        words = np.zeros(-(-width // 32), np.uint32)
+        allowed = self.allowed(node)
         np.bitwise_or.at(words, allowed // 32, np.uint32(1) << allowed % 32)
         return words.view(np.int32)
 

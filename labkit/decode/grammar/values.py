@@ -61,7 +61,8 @@ class Values:
         )
 
     def _of_one_kind(self, first: str, options: Owned[Any]) -> Machine:
-        builder, style = self._builder, self._style
+        builder = self._builder
+        style = self._style
         makers: dict[str, Callable[[], Machine]] = {
             '"': lambda: strings(builder, style.closers, options),
             "[": lambda: Arrays(builder, style, self.machine, options).machine(),
@@ -75,7 +76,11 @@ def _first_character(term: Term) -> str:
     """Gives nothing for a number or a word, whose machine reads its first character itself."""
     if isinstance(term, Text) or (isinstance(term, Constant) and isinstance(term.value, str)):
         return '"'
-    return "[" if isinstance(term, Array) else "{" if isinstance(term, Object) else ""
+    if isinstance(term, Array):
+        return "["
+    if isinstance(term, Object):
+        return "{"
+    return ""
 
 
 def _fitting(machine: Machine) -> Machine:

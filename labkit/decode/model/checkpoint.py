@@ -31,7 +31,8 @@ def load_checkpoint(source: str | os.PathLike[str] = DEFAULT_MODEL) -> Checkpoin
 
     GPT-NeoX's weights are read now. The Llama family's stay in their files until they are used.
     """
-    folder, name = model_folder(source), os.fspath(source)
+    folder = model_folder(source)
+    name = os.fspath(source)
     spec = read_spec(folder / "config.json", name)
     weights = StoredTensors(weight_files(folder), spec, name)
     config = with_generation_ends(weights.config, folder / "generation_config.json")

@@ -72,7 +72,8 @@ def embeddings(config: Config) -> tuple[str, str]:
 
 
 def _layer_shapes(config: Config) -> dict[str, tuple[int, ...]]:
-    family, hidden = config.family, config.hidden
+    family = config.family
+    hidden = config.hidden
     queries = config.heads * config.head_dim
     keys = config.kv_heads * config.head_dim
     qkv_rows = [queries + 2 * keys] if family.fused_qkv else [queries, keys, keys]

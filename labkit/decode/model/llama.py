@@ -42,7 +42,8 @@ def _attention(model: Checkpoint, x: Floats, name: str) -> Floats:
         for which in "qkv"
     )
     if config.family.head_norm:
-        q, k = _norm(model, q, f"{name}.q_norm"), _norm(model, k, f"{name}.k_norm")
+        q = _norm(model, q, f"{name}.q_norm")
+        k = _norm(model, k, f"{name}.k_norm")
     turns = angles(config, len(x)).astype(x.dtype)
     mixed = attend(rotate(q, turns), rotate(k, turns).repeat(config.group, 0), v.repeat(config.group, 0))
     return _linear(model, mixed.transpose(1, 0, 2).reshape(len(x), -1), f"{name}.o_proj")

@@ -17,8 +17,12 @@ _FUTURE = np.triu(np.full((_QUERIES, _QUERIES), -np.inf, np.float32), 1)
 
 def rotate(x: Floats, angles: Floats) -> Floats:
     """Dimension i pairs with i + rotary / 2, not with its neighbour."""
-    half, cos, sin = angles.shape[-1], np.cos(angles), np.sin(angles)
-    a, b, rest = x[..., :half], x[..., half : 2 * half], x[..., 2 * half :]
+    half = angles.shape[-1]
+    cos = np.cos(angles)
+    sin = np.sin(angles)
+    a = x[..., :half]
+    b = x[..., half : 2 * half]
+    rest = x[..., 2 * half :]
     return np.concatenate([a * cos - b * sin, b * cos + a * sin, rest], axis=-1)
 
 

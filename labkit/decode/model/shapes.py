@@ -37,16 +37,24 @@ _STRIDE, _STARTS = 37, 2**20
 
 def seeded(config: Config, seed: int = 0, dtype: DTypeLike = bfloat16, name: str = "seeded") -> Checkpoint:
     """A model of the Llama family. Its rows are overlapping views of one pool, so it is quick to make."""
-    random, shapes = np.random.default_rng(seed), tensor_shapes(config)
+    random = np.random.default_rng(seed)
+    shapes = tensor_shapes(config)
     span = max(_STRIDE * shape[0] + shape[-1] for shape in shapes.values())
     pool = (random.standard_normal(_STARTS + span, np.float32) / math.sqrt(config.hidden)).astype(dtype)
 
     def tensor(name: str, shape: tuple[int, ...]) -> NDArray[Any]:
         if len(shape) == 2:
             return sliding_window_view(pool, shape[1])[random.integers(_STARTS) :: _STRIDE][: shape[0]]
-        # At a gain of 1 attention is nearly a flat average, and a kernel that ignored the keys would pass.
-        sharp = name.endswith(("input_layernorm.weight", "q_norm.weight"))
-        mean = 0 if name.endswith(".bias") else 1.4 if sharp else 1
-        return random.normal(mean, 0.1, shape).astype(dtype)
+        return random.normal(_mean(name), 0.1, shape).astype(dtype)
 
     return Checkpoint(name, config, {name: tensor(name, shape) for name, shape in shapes.items()})
+
+
+def _mean(name: str) -> float:
+    """Gives the mean of a seeded bias or gain."""
+    if name.endswith(".bias"):
+        return 0
+    # At a gain of 1 attention is nearly a flat average, and a kernel that ignored the keys would pass.
+    if name.endswith(("input_layernorm.weight", "q_norm.weight")):
+        return 1.4
+    return 1

@@ -86,7 +86,8 @@ def spec_of(given: dict[str, Any]) -> ModelSpec:
         raise UsageError(f"it has a {key}. Use the model's unquantised weights.")
     config = _neox(spec) if spec["model_type"] == NEOX else _llama(spec)
     if config.parameters > MAX_PARAMETERS:
-        size, most = config.parameters / 1e9, MAX_PARAMETERS / 1e9
+        size = config.parameters / 1e9
+        most = MAX_PARAMETERS / 1e9
         raise UsageError(f"it describes {size:,.1f} billion parameters, and the most is {most} billion.")
     return ModelSpec(config, _flag(spec, "attention_bias"), _flag(spec, "tie_word_embeddings"))
 
@@ -119,14 +120,17 @@ def _neox(spec: dict[str, Any]) -> Config:
         raise UsageError("use_parallel_residual is false. Only the parallel residual is supported.")
     if spec["hidden_act"] not in ("gelu", "gelu_python"):
         raise UsageError(f"hidden_act is {shown(spec['hidden_act'])}. Only the exact 'gelu' is supported.")
-    sizes, head, rope = _sizes(spec), _quotient(spec, "hidden_size", "num_attention_heads"), _rope(spec)
+    sizes = _sizes(spec)
+    head = _quotient(spec, "hidden_size", "num_attention_heads")
+    rope = _rope(spec)
     if spec.get("head_dim") not in (None, head):
         raise UsageError(f"head_dim is {shown(spec['head_dim'])}, not hidden_size / num_attention_heads.")
     share_key = "partial_rotary_factor" if "partial_rotary_factor" in rope else "rotary_pct"
     base_key = "rope_theta" if "rope_theta" in rope else "rotary_emb_base"
     if (rotary := int(head * _number(spec | rope, share_key, 0, 1))) % 2:
         raise UsageError(f"{share_key} rotates {rotary} of a head's {head} dimensions, an odd number.")
-    base, epsilon = _number(spec | rope, base_key, 1, 1e30), _number(spec, "layer_norm_eps", 1e-30, 1)
+    base = _number(spec | rope, base_key, 1, 1e30)
+    epsilon = _number(spec, "layer_norm_eps", 1e-30, 1)
     return Config(**sizes, rotary=rotary, rotary_base=base, epsilon=epsilon)
 
 
@@ -142,7 +146,8 @@ def _llama(spec: dict[str, Any]) -> Config:
         kind for kind in (kinds if isinstance(kinds, list) else [kinds]) if kind != "full_attention"
     ]:
         raise UsageError(f"layer_types has {shown(other[0])}. Only full attention is supported.")
-    sizes, settings = _sizes(spec), spec | _rope(spec, "llama3")
+    sizes = _sizes(spec)
+    settings = spec | _rope(spec, "llama3")
     if spec.get(_TRAINED_POSITIONS) is not None:  # the one setting that wins over its nested twin
         settings[_TRAINED_POSITIONS] = spec[_TRAINED_POSITIONS]
     if (share := settings.get("partial_rotary_factor")) not in (None, 1):
@@ -200,7 +205,9 @@ def _quotient(spec: dict[str, Any], whole: str, parts: str) -> int:
 
 
 def _end_tokens(value: Any, vocabulary: int) -> tuple[int, ...]:
-    ids = [] if value is None else value if isinstance(value, list) else [value]
+    if value is None:
+        return ()
+    ids = value if isinstance(value, list) else [value]
     if not all(type(id) is int and 0 <= id < vocabulary for id in ids):
         raise UsageError(f"eos_token_id is {shown(value)}, but token ids run from 0 to {vocabulary - 1}.")
     return tuple(dict.fromkeys(ids))

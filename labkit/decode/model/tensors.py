@@ -75,7 +75,8 @@ class StoredTensors(Mapping[str, NDArray[Any]]):
 
     def _are_equal(self, first: str, second: str) -> bool:
         one, other = (file.get_slice(key) for file, key in (self._stored[first], self._stored[second]))
-        if len(shape := one.get_shape()) != 2 or shape != other.get_shape():
+        shape = one.get_shape()
+        if len(shape) != 2 or shape != other.get_shape():
             return False
         if one.get_dtype() not in _TYPES or other.get_dtype() not in _TYPES:
             return False
@@ -97,7 +98,8 @@ class StoredTensors(Mapping[str, NDArray[Any]]):
             )
 
     def _stored_type(self, name: str) -> str:
-        subject, shape = f"{self._model}: the tensor {name}", self._shapes[name]
+        subject = f"{self._model}: the tensor {name}"
+        shape = self._shapes[name]
         if name not in self._stored:
             raise UsageError(f"{subject}, which config.json calls for, is missing.")
         file, key = self._stored[name]

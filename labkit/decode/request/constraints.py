@@ -10,7 +10,9 @@ from labkit.gpu import Gpu
 
 class Uploaded:
     def __init__(self, gpu: Gpu, vocabulary: int) -> None:
-        self._gpu, self._vocabulary, self._words = gpu, vocabulary, gpu.empty(4096, np.uint32)
+        self._gpu = gpu
+        self._vocabulary = vocabulary
+        self._words = gpu.empty(4096, np.uint32)
         self._latest: Trie | Grammar | None = None
 
     def check(self, trie: Trie | None, grammar: Grammar | None) -> None:

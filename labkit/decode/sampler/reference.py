@@ -41,9 +41,15 @@ def philox(counter: tuple[ArrayLike, ...], seed: int) -> list[NDArray[np.uint64]
     """Philox4x32-10, on 32-bit words held in uint64."""
     words: list[Any] = [np.asarray(word, np.uint64) for word in counter]
     a, b, c, d = words
-    low, high = seed % 2**32, seed >> 32
+    low = seed % 2**32
+    high = seed >> 32
     for _ in range(10):
-        first, second = a * np.uint64(0xD2511F53), c * np.uint64(0xCD9E8D57)
-        a, b, c, d = second >> 32 ^ b ^ low, second % 2**32, first >> 32 ^ d ^ high, first % 2**32
-        low, high = (low + 0x9E3779B9) % 2**32, (high + 0xBB67AE85) % 2**32
+        first = a * np.uint64(0xD2511F53)
+        second = c * np.uint64(0xCD9E8D57)
+        a = second >> 32 ^ b ^ low
+        b = second % 2**32
+        c = first >> 32 ^ d ^ high
+        d = first % 2**32
+        low = (low + 0x9E3779B9) % 2**32
+        high = (high + 0xBB67AE85) % 2**32
     return [a, b, c, d]

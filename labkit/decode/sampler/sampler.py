@@ -75,7 +75,8 @@ class Sampler:
         self.batch, self.trie_memory = batch, trie_memory
         self._gpu, self._trie, self._ends = gpu, trie, ends
         self._multiprocessors = attribute("MULTIPROCESSOR_COUNT")
-        self._pad, self._stream = int(pad_token), gpu.stream
+        self._pad = int(pad_token)
+        self._stream = gpu.stream
         # Some tokenizers have more ids than their model has logits, and a trie reads only its own.
         self._width = max(int(trie.token.max()), *trie.end_tokens) + 1 if trie else self.vocabulary
         self._trie_threads = min(1024, 32 * math.ceil(trie.max_children / 32)) if trie else 0
@@ -86,8 +87,8 @@ class Sampler:
         self._seeds = gpu.array(np.full(batch, self._sampling.seed, np.uint64))
         self._words = gpu.array(constraint.words()) if constraint else None
         # A `GrammarRow` a row, as in kernels/sampler.cu, which is a multiple of 16 bytes.
-        guided_bytes = PLACE_BYTES + 16 * -(-self.vocabulary // 64)
-        self._guided = gpu.zeros((batch, guided_bytes), np.uint8) if grammar else None
+        place_bytes = PLACE_BYTES + 16 * -(-self.vocabulary // 64)
+        self._places = gpu.zeros((batch, place_bytes), np.uint8) if grammar else None
         self._modules: dict[tuple[object, ...], Module] = {}
         self._launches: dict[tuple[object, ...], Launch] = {}
         self._restart = gpu.load(_source({}))["restart"]
@@ -159,10 +160,8 @@ class Sampler:
             raise UsageError(
                 "Pass the stream that these tensors are used on, such as torch.cuda.current_stream()."
             )
-        handle, device = (
-            stream_handle(self._gpu.stream if stream is None else stream),
-            self._gpu.device.device_id,
-        )
+        handle = stream_handle(self._gpu.stream if stream is None else stream)
+        device = self._gpu.device.device_id
 
         def optional(tensor: Any, what: str, *dtypes: str) -> Matrix | None:
             return None if tensor is None else as_matrix(tensor, what, device, handle, dtypes)
@@ -188,10 +187,15 @@ class Sampler:
         self._check(scores, bits, chosen, past, first_row, loop)
         needed = -(-self.vocabulary // (4 * _THREADS))  # blocks, at four logits a thread
         blocks = min(needed, MAX_BLOCKS, max(1, 4 * self._multiprocessors // scores.rows))
-        dense = "GRAMMAR" if self._guided else "BITMASK" if bits else "FREE"
+        if self._trie:
+            kind = f"TRIE_IN_{self.trie_memory.upper()}"
+        elif self._places:
+            kind = "GRAMMAR"
+        else:
+            kind = "BITMASK" if bits else "FREE"
         module = self._module(
             FORMAT=scores.dtype.upper(),
-            CONSTRAINT=f"TRIE_IN_{self.trie_memory.upper()}" if self._trie else dense,
+            CONSTRAINT=kind,
             VOCABULARY=self.vocabulary,
             END_TOKENS=",".join(map(str, self._ends)) or "NO_TOKEN",
             TOKEN="long long" if chosen and chosen.itemsize == 8 else "int",
@@ -207,10 +211,12 @@ class Sampler:
             LOOP=int(loop is not None),
         )
         if self._trie:  # one block a row, as wide as the widest node
-            grid, threads = (1, scores.rows), self._trie_threads
+            grid = (1, scores.rows)
+            threads = self._trie_threads
             constraint: tuple[Any, int] = self._words, self._trie.nodes
         else:
-            grid, threads = (blocks, scores.rows), _THREADS
+            grid = (blocks, scores.rows)
+            threads = _THREADS
             constraint = (bits.pointer, bits.stride) if bits else (self._words, 0)
         rows = slice(first_row, None)
         return module["sample"].bind(
@@ -221,7 +227,7 @@ class Sampler:
             chosen.pointer if chosen else self._tokens[rows],
             *(self._seeds[rows], self._epochs[rows], self._sampling.temperature, first_row),
             *((past.pointer, past.columns) if past else (None, 0)),
-            *(self._tally[rows], 0 if loop is None else loop, self._guided and self._guided[rows]),
+            *(self._tally[rows], 0 if loop is None else loop, self._places and self._places[rows]),
             stream=self._stream,
         )
 
@@ -234,7 +240,8 @@ class Sampler:
         first: int,
         loop: Any,
     ) -> None:
-        rows, words = scores.rows, -(-self.vocabulary // 32)
+        rows = scores.rows
+        words = -(-self.vocabulary // 32)
         if not 0 <= first <= self.batch - rows:
             raise UsageError(f"Rows {first} to {first + rows - 1} are not all in a batch of {self.batch}.")
         if scores.columns < self._width:

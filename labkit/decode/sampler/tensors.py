@@ -31,10 +31,17 @@ def _name(dtype: Any) -> str:
 def as_matrix(tensor: Any, what: str, device: int, stream: int, dtypes: tuple[str, ...]) -> Matrix:
     """A one-dimensional tensor is one row. Its producer orders its pending work before `stream`."""
     if isinstance(tensor, DeviceArray):
-        pointer, shape, strides, dtype, owner = tensor.pointer, tensor.shape, None, tensor.dtype, tensor
+        pointer = tensor.pointer
+        shape = tensor.shape
+        strides = None
+        dtype = tensor.dtype
+        owner = tensor
     else:
         owner = _view(tensor, what, device, stream)
-        pointer, shape, strides, dtype = owner.ptr, owner.shape, owner.strides, owner.dtype
+        pointer = owner.ptr
+        shape = owner.shape
+        strides = owner.strides
+        dtype = owner.dtype
     if _name(dtype) not in dtypes:
         raise UsageError(f"The {what} must be {' or '.join(dtypes)}, not {_name(dtype)}.")
     if len(shape) not in (1, 2) or 0 in shape:

@@ -114,7 +114,8 @@ class _Sizes:
         self._high = _Bound.of(high) if high else None
         powers = [_LEAST_POWER, _MOST_POWER, *(bound.power for bound in (self._low, self._high) if bound)]
         # Past these, all powers are alike.
-        self._least_power, self._most_power = min(powers) - 1, max(powers) + 1
+        self._least_power = min(powers) - 1
+        self._most_power = max(powers) + 1
 
     def moves(self, state: _State) -> Iterator[tuple[str, _State]]:
         """Yields each character that may follow with its state, in the order of their codes."""

@@ -28,7 +28,9 @@ MAX_VISITS = 200_000
 #: The largest maxItems, and count of properties, that is enforced. Each item or key takes a few states.
 MOST_COUNTED = 2048
 _MOST_COMPARED = 32  # branches of a oneOf, which are compared in pairs
-_OBJECT, _ARRAY, _NOTHING = {"type": ["object"]}, {"type": ["array"]}, {"type": ()}
+_OBJECT = {"type": ["object"]}
+_ARRAY = {"type": ["array"]}
+_NOTHING = {"type": ()}
 _LEFT_TO_PARSE = {
     *("not", "if", "contains", "uniqueItems", "unevaluatedItems"),
     *("propertyNames", "unevaluatedProperties", "dependentRequired", "dependentSchemas"),

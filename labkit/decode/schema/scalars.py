@@ -114,7 +114,8 @@ def _number(schemas: list[Schema], whole: bool, unenforced: set[str]) -> Number 
     whole |= any(step.denominator == 1 for step in steps)
     # A whole number is a multiple of p/q just if it is one of p.
     step = math.lcm(*(step.numerator for step in steps)) if whole else 0
-    low, high = _edge(schemas, "minimum", whole, 1), _edge(schemas, "maximum", whole, -1)
+    low = _edge(schemas, "minimum", whole, 1)
+    high = _edge(schemas, "maximum", whole, -1)
     if low is not None and high is not None and low > high:
         return None
     if step > _MAX_STEP or (steps and not whole):
@@ -137,7 +138,9 @@ def _edge(schemas: list[Schema], keyword: str, whole: bool, inwards: int) -> Dec
     for key, strict in ((keyword, False), (f"exclusive{keyword.title()}", True)):
         for bound in (inwards * schema[key] for schema in schemas if key in schema):
             edges.append(_at_least(bound, strict, whole))
-    return None if not edges else max(edges) if inwards > 0 else max(edges).copy_negate()
+    if not edges:
+        return None
+    return max(edges) if inwards > 0 else max(edges).copy_negate()
 
 
 def _at_least(bound: float, strict: bool, whole: bool) -> Decimal:

@@ -66,16 +66,22 @@ array_of = lru_cache(maxsize=2**14)(Array)
 object_of = lru_cache(maxsize=2**14)(Object)
 _one_of = lru_cache(maxsize=2**14)(Either)
 
-NULL, TRUE, FALSE = Constant(None), Constant(True, is_boolean=True), Constant(False, is_boolean=True)
+NULL = Constant(None)
+TRUE = Constant(True, is_boolean=True)
+FALSE = Constant(False, is_boolean=True)
 
 
 def options_of(term: "Term | None") -> tuple[Term, ...]:
-    return term.options if isinstance(term, Either) else (term,) if term else ()
+    if isinstance(term, Either):
+        return term.options
+    return (term,) if term else ()
 
 
 def either(terms: Iterable["Term | None"]) -> "Term | None":
     options = tuple(dict.fromkeys(option for term in terms for option in options_of(term)))
-    return _one_of(options) if len(options) > 1 else options[0] if options else None
+    if len(options) > 1:
+        return _one_of(options)
+    return options[0] if options else None
 
 
 @cache

@@ -52,14 +52,16 @@ class Stages:
     """The launches of kernels/staged.cu: `begin` once, and then `step()` for each position."""
 
     def __init__(self, memory: Memory) -> None:
-        self._memory, self._kernels = memory, memory.load("staged.cu")
+        self._memory = memory
+        self._kernels = memory.load("staged.cu")
         work_bytes, reduction_bytes = published(memory.gpu, self._kernels)
         self._work = memory.gpu.empty(work_bytes, np.uint8)
         self.begin = memory.begin(self._kernels, self._work[:reduction_bytes])
 
     def step(self, loop: Any = 0) -> list[Launch]:
         """With the handle of a WHILE node, the last kernel also writes that loop's predicate."""
-        memory, config = self._memory, self._memory.layout.config
+        memory = self._memory
+        config = self._memory.layout.config
         inputs = memory.weights, memory.cache, memory.posted, self._work
         layer = partial(self._kernels["layer"].bind, memory.layout.parts, THREADS, *inputs)
         layers = [layer(index, memory.cancel) for index in range(config.layers)]
@@ -109,7 +111,9 @@ def resident(memory: Memory) -> Engine:
 
 def resident_launches(memory: Memory) -> tuple[Launch, Launch]:
     """Binds kernels/resident.cu. Raises Unsupported, with the reason, if it cannot run here."""
-    gpu, layout, c = memory.gpu, memory.layout, memory.layout.config
+    gpu = memory.gpu
+    layout = memory.layout
+    c = memory.layout.config
     room = attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN")
     _need(bool(attribute("CLUSTER_LAUNCH")), "thread-block clusters, from compute capability 9.0")
     _need(layout.parts <= MAX_CLUSTER, f"a cluster of {layout.parts} blocks, and {MAX_CLUSTER} is the most")
@@ -130,7 +134,8 @@ def resident_launches(memory: Memory) -> tuple[Launch, Launch]:
     _need(layout.parts <= largest, f"a cluster of {layout.parts} blocks, and this card allows {largest}")
     at_once = cu.cuOccupancyMaxActiveClusters(decode.function, launch_config(one, cluster=layout.parts))
     blocks = layout.parts * min(at_once, 1 + (most_scorers + 1) // layout.parts)
-    scorers, wanted = max(blocks - layout.parts - 1, 0), math.ceil(c.vocabulary / rows_each)
+    scorers = max(blocks - layout.parts - 1, 0)
+    wanted = math.ceil(c.vocabulary / rows_each)
     _need(
         scorers >= wanted, f"{wanted} more blocks at once for the output head, and this card runs {scorers}"
     )

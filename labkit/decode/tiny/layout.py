@@ -79,7 +79,8 @@ class Layout:
 
 def pack(checkpoint: Checkpoint) -> NDArray[np.uint8]:
     """The bytes of `Weights`. Padding is zeros, which add nothing to any sum."""
-    layout, weights = Layout(checkpoint.config), checkpoint.weights
+    layout = Layout(checkpoint.config)
+    weights = checkpoint.weights
     c = layout.config
     turns = _padded(angles(c, c.positions), layout.head_dim // 2, axis=1)
     pieces = [
@@ -93,7 +94,9 @@ def pack(checkpoint: Checkpoint) -> NDArray[np.uint8]:
 
 
 def _layer(layout: Layout, weights: Mapping[str, NDArray[Any]], prefix: str) -> list[NDArray[Any]]:
-    c, head, pieces = layout.config, layout.head_dim, []
+    c = layout.config
+    head = layout.head_dim
+    pieces = []
 
     def linear(name: str) -> tuple[NDArray[Any], NDArray[Any]]:
         return weights[f"{prefix}{name}.weight"], weights[f"{prefix}{name}.bias"].astype(np.float32)
@@ -102,7 +105,8 @@ def _layer(layout: Layout, weights: Mapping[str, NDArray[Any]], prefix: str) -> 
         biases = _padded(in_bias, 3 * head), out_bias
         pieces.extend([_panels(into), _panels(out), *_norm(weights, prefix + norm), *biases])
 
-    (qkv, qkv_bias), (dense, bias) = linear("attention.query_key_value"), linear("attention.dense")
+    qkv, qkv_bias = linear("attention.query_key_value")
+    dense, bias = linear("attention.dense")
     order = rotating_together(c.rotary, head)
     rows = np.concatenate([order, head + order, 2 * head + np.arange(head)])
     qkv, qkv_bias = (_padded(a.reshape(c.heads, 3, c.head_dim, -1), head, axis=2) for a in (qkv, qkv_bias))
@@ -110,12 +114,16 @@ def _layer(layout: Layout, weights: Mapping[str, NDArray[Any]], prefix: str) -> 
     qkv_bias[:, 1, c.rotary :] = 0
     dense = _padded(dense.reshape(c.hidden, c.heads, c.head_dim), head, axis=2)
     for h in range(c.heads):
-        into, in_bias = qkv[h].reshape(3 * head, -1)[rows], qkv_bias[h].reshape(-1)[rows]
-        add_part("input_layernorm", into, in_bias, dense[:, h], bias * (h == 0))
+        into = qkv[h].reshape(3 * head, -1)[rows]
+        in_bias = qkv_bias[h].reshape(-1)[rows]
+        add_part("input_layernorm", into, in_bias, dense[:, h], bias * (h == 0))  # the bias is added once
 
-    (up, up_bias), (down, bias) = linear("mlp.dense_h_to_4h"), linear("mlp.dense_4h_to_h")
+    up, up_bias = linear("mlp.dense_h_to_4h")
+    down, bias = linear("mlp.dense_4h_to_h")
     width = 2 * head * layout.slices
-    up, up_bias, down = _padded(up, width), _padded(up_bias, width), _padded(down, width, axis=1)
+    up = _padded(up, width)
+    up_bias = _padded(up_bias, width)
+    down = _padded(down, width, axis=1)
     for start in range(0, width, 2 * head):
         mine = slice(start, start + 2 * head)
         add_part("post_attention_layernorm", up[mine], up_bias[mine], down[:, mine], bias * (start == 0))

@@ -226,7 +226,8 @@ class _Walk:
         for values, inner, label, holder in lists:
             yield from self.items(values, inner, label)
             self.cursor = holder.get("nextCursor") or holder.get("next_cursor")  # the last page decides
-        kind, keys = value.get("type"), _built_in_keys(value)
+        kind = value.get("type")
+        keys = _built_in_keys(value)
         alone = bool(keys) and len(keys) == len(value) and place.endswith("]")
         if alone or _first(value, _GEMINI_LISTS):
             self.built_in |= dict.fromkeys(keys)

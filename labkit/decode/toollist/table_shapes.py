@@ -60,7 +60,9 @@ def table_entries(text: str, warnings: list[str], *, spreadsheet: bool) -> Itera
         raise UsageError(f"the file is longer than the limit of {MAX_LINES:,} lines.")
     delimiters = _DELIMITERS
     if declared := _SEP_LINE.match(text):
-        delimiters, text, spreadsheet = declared[1], text[declared.end() :], True
+        delimiters = declared[1]
+        text = text[declared.end() :]
+        spreadsheet = True
     header = _find_header(text, delimiters, spreadsheet)
     title = next((cell for row in header.above for cell in row if cell), "") if header else ""
     if header and title:
@@ -147,7 +149,8 @@ def _find_header(text: str, delimiters: str, spreadsheet: bool) -> _Header | Non
 
 
 def _column(text: str, header: _Header, warnings: list[str]) -> Iterator[tuple[int, str]]:
-    width, several = len(header.cells), _filled(header.cells) > 1
+    width = len(header.cells)
+    several = _filled(header.cells) > 1
     for line, cells in _rows(text, header.delimiter, strict=True):
         if line <= header.line or not any(cells) or (several and cells == header.cells):
             continue
@@ -206,7 +209,8 @@ def _lines(text: str, warnings: list[str]) -> Iterator[tuple[int, str]]:
                 'rows has a "name" column. Add one, or give one name a line.'
             )
         if name:
-            first, previous = first or line, name
+            first = first or line
+            previous = name
             yield line, name
     if comments:
         warnings.append(f'Left out {comments:,} comment line(s) that start with "# ".')

@@ -52,7 +52,8 @@ def check_coherence(
     moves = list(criteria.early_moves(judge))
     rows = []
     for name, decoder in decoders.items():
-        own_free, own_constrained = [each[name] for each in free], [each[name] for each in constrained]
+        own_free = [each[name] for each in free]
+        own_constrained = [each[name] for each in constrained]
         outcomes = {
             "logits": criteria.logits(own_free, bound),
             "greedy_free": criteria.greedy(own_free, bound),

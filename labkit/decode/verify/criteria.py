@@ -106,7 +106,8 @@ def isolation(requests: Requests, decoder: DecoderProtocol) -> Outcome:
         decoder.generate(prompt, 1, trie=requests.trie)  # stops inside the trie
 
     half = len(requests.prompts) // 2
-    probes, longer = _spread(requests.prompts[:half], _PROBES), _spread(requests.prompts[half:-1], _PROBES)
+    probes = _spread(requests.prompts[:half], _PROBES)
+    longer = _spread(requests.prompts[half:-1], _PROBES)
     before = [[request(probe) for request in (free, constrained, forced)] for probe in probes]
     free(requests.prompts[-1])
     changes = []
@@ -120,7 +121,8 @@ def isolation(requests: Requests, decoder: DecoderProtocol) -> Outcome:
 def twins(prompts: Sequence[Tokens]) -> Iterator[tuple[int, Tokens]]:
     """A prompt's index, and its last one to three tokens after another prompt's beginning."""
     for number, index in enumerate(_spread(range(len(prompts)), _PAIRS)):
-        prompt, other = prompts[index], prompts[-1 - index]
+        prompt = prompts[index]
+        other = prompts[-1 - index]
         twin = (other[:_OPENING] + prompt[-1 - number % 3 :])[-len(prompts[-1]) :]
         if twin != prompt:
             yield index, twin
@@ -129,10 +131,8 @@ def twins(prompts: Sequence[Tokens]) -> Iterator[tuple[int, Tokens]]:
 def early_moves(judge: Judge) -> Iterator[Move]:
     """For each long prompt, the first change that is too large for a decoder to miss and stay in bounds."""
     for prompt in judge.requests.prompts[-_LONG_PROMPTS:]:
-        last, others = (
-            _last(judge.reference, prompt),
-            _spread(list(dict.fromkeys(prompt[::-1])), _EARLY_TRIES),
-        )
+        last = _last(judge.reference, prompt)
+        others = _spread(list(dict.fromkeys(prompt[::-1])), _EARLY_TRIES)
         places = [place for place in _EARLY_PLACES if place < len(prompt) // 2]
         for other, place in product(others, places):
             changed = (*prompt[:place], other, *prompt[place + 1 :])

@@ -111,7 +111,8 @@ class Judge:
         trials: dict[str, Trial] = {}
         for reply, reasons in _replies(decoders, partial(self.requests.free, prompt=prompt)).items():
             read = self._readable(reply[: self.requests.new_tokens])
-            tokens, choices = prompt + read, dict[int, Choice]()
+            tokens = prompt + read
+            choices = dict[int, Choice]()
             errors: dict[str, list[float]] = {name: [] for name in reasons}
             for first in range(0 if with_errors else len(prompt) - 1, len(tokens), _WINDOW):
                 window = tokens[: first + _WINDOW]
@@ -174,6 +175,7 @@ def _errors(found: Logits, expected: Logits) -> list[float]:
     errors: list[float] = []
     scratch = np.empty_like(expected[:_BLOCK])
     for row in range(0, len(expected), _BLOCK):
-        rows, block = slice(row, row + _BLOCK), scratch[: len(expected) - row]
+        rows = slice(row, row + _BLOCK)
+        block = scratch[: len(expected) - row]
         errors += np.abs(np.subtract(found[rows], expected[rows], out=block), out=block).max(axis=1).tolist()
     return errors

@@ -50,7 +50,8 @@ def check_contracts(gpu: Gpu, subject: Subject, seed: int = 0) -> pd.DataFrame:
         if contract in waived and not misused:
             outcome, detail = "waived", waived[contract]
         elif any(problems):
-            outcome, detail = "broken", next(filter(None, problems))
+            outcome = "broken"
+            detail = next(filter(None, problems))
         elif not problems:
             advice = "its launch was refused" if stopped else "waive it with a reason if it does not apply"
             outcome, detail = "broken", f"never exercised: {advice}"
@@ -66,7 +67,8 @@ def _trials(gpu: Gpu, subject: Subject, rng: np.random.Generator) -> _Findings:
     counts = []
     for shape in subject.shapes:
         values = Values("ordinary", rng)
-        inputs, runs = subject.inputs(values, shape), []
+        inputs = subject.inputs(values, shape)
+        runs = []
         counts.append(values.count)
         for poison in _POISONS:
             runs.append({})
@@ -84,13 +86,15 @@ def _trials(gpu: Gpu, subject: Subject, rng: np.random.Generator) -> _Findings:
     for contract, families in _FAMILIES.items():
         for family in families if contract not in subject.waived else ():
             values = Values(family, rng)
-            inputs, outputs = subject.inputs(values, shape), {}
+            inputs = subject.inputs(values, shape)
+            outputs = {}
             if values.exercised:
                 yield from _run(gpu, subject, inputs, _POISONS[0], outputs, f"{family} values")
                 yield contract, _wrong(subject, inputs, [outputs], f"{family} values")
 
     # A wide range makes the order of a sum visible in its last bits.
-    inputs, runs = subject.inputs(Values("wide range", rng), shape), [{} for _ in range(4)]
+    inputs = subject.inputs(Values("wide range", rng), shape)
+    runs = [{} for _ in range(4)]
     for outputs in runs:
         yield from _run(gpu, subject, inputs, _POISONS[0], outputs, "wide range values")
     moving = [name for name in runs[0] if len({outputs[name].tobytes() for outputs in runs}) > 1]

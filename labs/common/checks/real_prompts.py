@@ -36,7 +36,8 @@ def real_prompts(
 
 
 def _lengths(room: int, count: int) -> list[int]:
-    ordinary, top = count - 3, min(_LONGEST_ORDINARY, room)
+    ordinary = count - 3
+    top = min(_LONGEST_ORDINARY, room)
     lengths = [round(top ** (number / (ordinary - 1))) for number in range(ordinary)]
     return sorted([*lengths, max(room // 8, 1), max(room // 4, 1), room])
 

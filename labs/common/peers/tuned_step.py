@@ -36,12 +36,14 @@ class TunedStep:
 
         config, self._slots = checkpoint.config, slots
         weights = {name: as_tensor(values, device) for name, values in checkpoint.weights.items()}
-        (table, head), gain = (weights[name] for name in embeddings(config)), weights["norm.weight"]
+        table, head = (weights[name] for name in embeddings(config))
+        gain = weights["norm.weight"]
         layers = [_layer_weights(weights, f"layers.{n}.") for n in range(config.layers)]
         shape = config.kv_heads, slots, config.head_dim
         caches = [(table.new_zeros(shape), table.new_zeros(shape)) for _ in layers]
         turns = torch.from_numpy(angles(config, slots)).to(device)
-        cos, sin = turns.cos(), turns.sin()
+        cos = turns.cos()
+        sin = turns.sin()
         self.text = text = torch.zeros(slots + 1, dtype=torch.long, device=device)
         self._position = position = torch.zeros(1, dtype=torch.long, device=device)
         compiled = partial(torch.compile, fullgraph=True, dynamic=False, **(compiling or _TUNED))
@@ -129,15 +131,18 @@ def _layer(
         return y + w[f"{name}.bias"] if f"{name}.bias" in w else y
 
     def rotated(heads: Any) -> Any:
-        (a, b), (cos, sin) = heads.chunk(2, -1), turn
+        a, b = heads.chunk(2, -1)
+        cos, sin = turn
         return torch.cat([a * cos - b * sin, b * cos + a * sin], -1).to(heads.dtype)
 
     normed = _norm(config, x, w["input_layernorm.weight"])
     qkv = linear(normed, "qkv").view(-1, config.head_dim)
     q, k, v = qkv.split([config.heads, config.kv_heads, config.kv_heads])
     if config.family.head_norm:
-        q, k = _norm(config, q, w["q_norm.weight"]), _norm(config, k, w["k_norm.weight"])
-    keys[:, position], values[:, position] = rotated(k)[:, None], v[:, None]
+        q = _norm(config, q, w["q_norm.weight"])
+        k = _norm(config, k, w["k_norm.weight"])
+    keys[:, position] = rotated(k)[:, None]
+    values[:, position] = v[:, None]
     # As products and sums, which the compiler fuses and tunes. A library's kernel is slower for one query.
     scores = (rotated(q).view(config.kv_heads, config.group, 1, -1).float() * keys[:, None]).sum(-1)
     future = torch.arange(keys.shape[1], device=x.device) > position
@@ -170,7 +175,8 @@ def _captured(step: Callable[[], object], device: str) -> Callable[[], None]:
     import torch
 
     with torch.cuda.device(device):
-        stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+        stream = torch.cuda.Stream()
+        graph = torch.cuda.CUDAGraph()
         torch.cuda.synchronize()
         with torch.cuda.stream(stream):  # the libraries' set-up for a stream cannot happen during a capture
             step()

@@ -73,7 +73,7 @@ def test_llguidance_accepts_every_path_and_every_mask(model, path, prefix):
 @pytest.mark.parametrize("fault", ["stray name", "early end", "wrong prefix", "bit order"])
 def test_the_comparison_can_fail(model, path, monkeypatch, fault):
     name, tokenizer = model
-    tools = load_tools(path, name, prefix=" " * (fault == "wrong prefix"), suffix="")
+    tools = load_tools(path, name, prefix=" " if fault == "wrong prefix" else "", suffix="")
     extra = {"stray name": ["put"], "early end": ["files"]}.get(fault, [])
     sequences = [*tools.sequences, *map(tokenizer.tokenize_str, extra)]
     if fault == "bit order":
