@@ -10,8 +10,8 @@ TEST_SETUP := .venv/.reference
 test: export LABKIT_REQUIRE_REFERENCE = 1
 # So do the browser tests, for whoever can install Chromium: root on Debian.
 ifneq ($(shell [ "$$(id -u)" = 0 ] && grep -qsx ID=debian /etc/os-release && command -v apt-get),)
-TEST_SETUP += chromium
-test: export LABKIT_REQUIRE_BROWSER = 1
+RELEASE_SETUP := chromium
+test-release: export LABKIT_REQUIRE_BROWSER = 1
 # The same goes for the CUDA's format.
 LINT_SETUP := clang-format
 endif
@@ -23,13 +23,15 @@ CLANG_FORMAT = $(shell for name in clang-format-19 clang-format; do \
 	$$name --version 2>/dev/null | grep -q 'version 19\.' && echo $$name && break; done)
 NO_CLANG_FORMAT := clang-format 19 is missing. Get it with 'apt-get install clang-format-19', \
 	or 'conda install -c conda-forge clang-format=19'.
+ON_CARD = $(shell find tests -name 'test_*_on_card.py')
 CUDA_FILES = $(shell find labkit labs tests -name '*.cu' -o -name '*.cuh' -o -name '*.h')
 
 RERUNS ?= 5
 # Processes at a time under each of the sanitizer's two tools.
 JOBS ?= 4
 
-.PHONY: labs core test test-setup chromium clang-format lint format test-labs test-rest jupyter check spread sanitize memcheck memcheck-loops racecheck
+.PHONY: labs core test test-cpu test-gpu test-release chromium clang-format lint format
+.PHONY: jupyter check spread sanitize memcheck memcheck-loops racecheck
 
 labs: $(SETUP)
 	$(LABKIT) run $(ARGS)
@@ -37,13 +39,24 @@ labs: $(SETUP)
 core: $(SETUP)
 	$(LABKIT) run graph_loop l2_window trie_mask $(ARGS)
 
-# Two jobs at a time. Every GPU test is in test-rest, so no two share the card.
-test:
-	@$(MAKE) --no-print-directory -j2 test-setup
-	@$(MAKE) --no-print-directory -j2 --keep-going --output-sync test-rest lint test-labs
+# The tests start hundreds of processes, and each would otherwise compile all its imports anew.
+unexport PYTHONDONTWRITEBYTECODE
+test test-release: export PYTHONPYCACHEPREFIX = $(CURDIR)/.pytest_cache/bytecode
+IN_PARALLEL := --numprocesses auto --maxprocesses 8 --dist loadfile
 
-test-setup: $(TEST_SETUP)
-	@:
+test: $(TEST_SETUP)
+	@$(MAKE) --no-print-directory --keep-going lint test-cpu test-gpu
+
+test-cpu: $(SETUP)
+	$(PYTHON) -m pytest $(IN_PARALLEL) --ignore tests/release -m 'not gpu'
+
+# One at a time, so that no two share the card.
+test-gpu: $(SETUP)
+	$(PYTHON) -m pytest $(ON_CARD)
+
+# The wheel, the browser, and every architecture.
+test-release: $(SETUP) $(RELEASE_SETUP)
+	$(PYTHON) -m pytest $(IN_PARALLEL) tests/release
 
 chromium:
 	@command -v chromium >/dev/null || { apt-get update -qq && DEBIAN_FRONTEND=noninteractive \
@@ -66,14 +79,6 @@ lint: $(SETUP) $(LINT_SETUP)
 	$(PYTHON) -m ruff check .
 	$(PYTHON) -m ruff format --check .
 	$(PYTHON) -m mypy
-
-# Compiling and replaying the labs takes about as long as all the other tests.
-LABS_TESTS := $(addprefix tests/labs/,test_kernels.py test_replay.py test_partial_reruns.py)
-test-labs: $(SETUP)
-	$(PYTHON) -m pytest -p no:cacheprovider $(LABS_TESTS)
-
-test-rest: $(SETUP)
-	$(PYTHON) -m pytest $(addprefix --ignore ,$(LABS_TESTS))
 
 # A `python3` kernelspec of the user's own would win over this interpreter's, unless one comes first in JUPYTER_PATH.
 jupyter: $(SETUP)
@@ -99,7 +104,6 @@ spread: $(SETUP)
 sanitized = tests=$$($(PYTHON) -m pytest -q --collect-only -m 'gpu and $(2)' $(ON_CARD) | grep ::) && \
 	printf '%s\n' "$$tests" | xargs -d '\n' -P $(4) -n $(3) \
 	compute-sanitizer --error-exitcode 1 --report-api-errors no --tool $(1) $(PYTHON) -m pytest -q -p no:cacheprovider
-ON_CARD = $(shell find tests -name 'test_*_on_card.py')
 
 memcheck racecheck: export LABKIT_SANITIZING = 1
 

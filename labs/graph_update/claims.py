@@ -57,7 +57,7 @@ _RULES = {
     "update_applies_next": "A launch that was queued before a graph update keeps the old arguments",
     "disabled_is_empty": "A disabled kernel node is left out, and comes back as it was",
     "disabled_through_update": "A disabled node stays out through an update, and returns updated",
-    "disable_only_some": "Disabling an IF node",
+    "disable_only_some": "The driver's answer to a call that disables an IF node",
     "if_else": "An IF node with two bodies takes the right one for 0, 1, 2 and 2^32 − 1",
     "switch_runs_nth": "A SWITCH node with three bodies runs the right one for 0 to 2, and none beyond",
     "update_reaches_body": "A graph update changes an argument inside an IF node",

@@ -38,9 +38,9 @@ def of_the_launch_sizes(lab: Lab, limits: pd.DataFrame, largest: pd.Series) -> N
     _of_a_launch(lab, "cooperative_over_limit", what, "cooperative_no_more", grids.tail(1))
 
     clusters = limits[limits["launch"] == "cluster"]
-    what = "A cluster of 8 blocks"
+    what = "A launch with clusters of 8 blocks"
     _of_a_launch(lab, "cluster_of_8", what, "portable_cluster", clusters[clusters["blocks"] == 8])
-    what = "A cluster of 16 blocks without the opt-in"
+    what = "A launch with clusters of 16 blocks, without the opt-in"
     _of_a_launch(lab, "cluster_of_16_unasked", what, "cluster_opt_in", clusters[clusters["blocks"] == 16])
 
     what = "Largest cluster that runs with the opt-in"

@@ -53,7 +53,7 @@ def of_whole_steps(lab: Lab, steps: Comparison, logits: int) -> None:
     """Claims the time of a step with no mask, and with each child list."""
     ids = {FREE: "step_free", LIST_CONSTANT: "step_list_constant", LIST_GLOBAL: "step_list_global"}
     for arm, id in ids.items():
-        what = f"A whole sampling step: {arm}"
+        what = f"Time of a whole sampling step: {arm}"
         if arm in steps.rounds:
             lab.claim(id, what, steps.time(arm), "µs", better="lower", method=method(logits))
         else:

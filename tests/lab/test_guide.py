@@ -1,4 +1,4 @@
-"""What the start-here notebook shows outside the checkout. tests/labs/test_jupyterlab.py runs it."""
+"""What the start-here notebook shows outside the checkout. tests/release/test_jupyterlab.py runs it."""
 
 from labkit.lab.guide import card_facts, headlines
 from labkit.records.store import store

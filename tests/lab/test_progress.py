@@ -1,4 +1,4 @@
-"""When the progress line is drawn. tests/labs/test_jupyterlab.py looks at it."""
+"""When the progress line is drawn. tests/release/test_jupyterlab.py looks at it."""
 
 import pytest
 

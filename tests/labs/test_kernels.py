@@ -1,4 +1,4 @@
-"""Every kernel compiles, with no GPU, for the cards that we cannot run on."""
+"""Every kernel compiles with no GPU. tests/release/test_architectures.py has the other architectures."""
 
 import io
 import re
@@ -10,19 +10,7 @@ from cuda.core import Program, ProgramOptions
 from labkit.gpu import CompileError, Source
 from labkit.gpu.source import ALL_TARGETS
 from tests.conftest import CHECKOUT
-
-KERNELS = sorted([*CHECKOUT.glob("labs/*/*.cu"), *CHECKOUT.glob("labkit/**/kernels/*.cu")])
-#: It is reported to reserve 3.5 GB.
-BULK_ROUTINE = b"__cuda_syscall_cp_async_bulk"
-
-
-def kernels_in(path):
-    """Names the kernels that a file and the headers beside it write out, but not those of a macro."""
-    text = path.read_text()
-    beside = [path.with_name(name) for name in re.findall(r'#include "(\w+\.cuh)"', text)]
-    outside_macros = re.sub(r"#define(.*\\\n)*.*", "", text)
-    own = re.findall(r'extern "C" __global__ void\s+(?:__\w+__\(.*?\)\s+)*(\w+)\(', outside_macros)
-    return {*own, *(name for header in beside for name in kernels_in(header))}
+from tests.labs.kernels import KERNELS, assert_compiles, kernels_in
 
 
 def test_kernels_with_launch_bounds_are_found_too():
@@ -31,26 +19,8 @@ def test_kernels_with_launch_bounds_are_found_too():
 
 
 @pytest.mark.parametrize("path", KERNELS, ids=lambda path: path.name)
-def test_a_kernel_compiles_for_each_architecture_it_declares(path):
-    source = Source.read(path)
-    cubins = {source.cubin(sm) for sm in source.targets}
-    assert len(cubins) == len(source.targets) > 0
-    for name in kernels_in(path):
-        assert all(f".text.{name}".encode() in cubin for cubin in cubins)
-
-
-@pytest.mark.parametrize(
-    "path", [path for path in KERNELS if 120 in Source.read(path).targets], ids=lambda path: path.name
-)
-def test_no_kernel_imports_the_drivers_routine_for_bulk_copies_on_sm_120(path):
-    assert BULK_ROUTINE not in Source.read(path).cubin(120)
-
-
-def test_a_bulk_copy_to_the_cluster_would():
-    source = Source.read(CHECKOUT / "labs/weight_stream/bulk_rules.cu")
-    assert BULK_ROUTINE in Source(
-        source.text.replace("bulk.shared::cta", "bulk.shared::cluster"), source.path
-    ).cubin(120)
+def test_a_kernel_compiles_for_the_measured_architecture(path):
+    assert_compiles(path, [90])
 
 
 def test_an_edit_to_a_header_at_any_depth_is_compiled(tmp_path):

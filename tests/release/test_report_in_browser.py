@@ -2,8 +2,8 @@
 
 import shutil
 
-from tests.browser import chromium
 from tests.conftest import CHECKOUT
+from tests.release.browser import chromium
 
 
 def test_the_report_asks_for_nothing_fits_a_phone_and_keeps_its_figures_legible(project, labkit):

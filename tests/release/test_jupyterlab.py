@@ -15,8 +15,8 @@ import pytest
 
 from labkit.gpu.card import driver_installed
 from labkit.notebook.document import labs_in
-from tests.browser import chromium
 from tests.conftest import CHECKOUT, snapshot, write_notebook
+from tests.release.browser import chromium
 
 LIVE = driver_installed()
 PATIENCE_S = 180
