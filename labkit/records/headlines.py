@@ -13,29 +13,27 @@ HEADLINE_COLUMNS = ("Lab", "Headline", "Card", "Measured", "Documented", "Verdic
 
 def headline_row(e: Entry) -> tuple[str, ...]:
     claim = e.record.headline
-    card = ", ".join(filter(None, (_card(e), e.record.recorded_at[:10])))
+    card = ", ".join(filter(None, (card_label(e), e.record.recorded_at[:10])))
     figures = wording.reading(claim), wording.documented_as(claim) or "–", "; ".join(_outcome(e))
     return e.record.lab, f"{claim.id}: {claim.statement}", card, *figures
 
 
 def side_by_side(found: Sequence[Entry]) -> list[tuple[str, ...]]:
     """Lays out the headlines: a header, then a row a lab in reading order, with a column for each card."""
-    cards = list(dict.fromkeys(_card(e) for e in sorted(found, key=lambda e: e.card)))
+    cards = list(dict.fromkeys(card_label(e) for e in sorted(found, key=lambda e: e.card)))
     labs: dict[str, list[Entry]] = {}
     for e in sorted(found, key=lambda e: (reading_order(e.record), e.record.failed)):
         labs.setdefault(e.record.lab, []).append(e)
     rows = [("Lab", "Headline", *cards)]
     for lab, entries in labs.items():
         claim = entries[0].record.headline
-        cells = {_card(e): _cell(e) for e in entries}
+        cells = {card_label(e): _cell(e) for e in entries}
         rows.append((lab, f"{claim.id}: {claim.statement}", *(cells.get(card, "–") for card in cards)))
     return rows
 
 
 def headline_markdown(found: Sequence[Entry]) -> str:
-    header, *body = side_by_side(found)
-    rows = [header, ("---",) * len(header), *body]
-    return "".join(f"| {' | '.join(map(wording.markdown, row))} |\n" for row in rows)
+    return wording.markdown_table(side_by_side(found))
 
 
 def losses_markdown(found: Sequence[Entry]) -> str:
@@ -49,7 +47,7 @@ def losses_markdown(found: Sequence[Entry]) -> str:
     return "".join(lines)
 
 
-def _card(e: Entry) -> str:
+def card_label(e: Entry) -> str:
     """Labels an entry's card. Two machines may have the same card and driver, so a renamed folder shows."""
     gpu, driver = e.record.card["gpu"], e.record.card["driver"]
     parts = [gpu, driver] if driver else [gpu]

@@ -2,13 +2,14 @@
 
 import csv
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from labkit.records import effect, wording
+from labkit.records.blocks import renew_pages
 from labkit.records.claims import Claim, verdict
 from labkit.records.entries import Entry, entries
-from labkit.records.headlines import headline_markdown, losses_markdown
+from labkit.records.headlines import headline_markdown
 from labkit.records.upgrade import DROPPED_COLUMNS
 from labkit.records.writing import check_ours, write_text, writing
 
@@ -53,22 +54,8 @@ def rebuild(results: Path) -> list[Entry]:
         write_text(results / "results-excel.csv", "\ufeff" + text)
         write_text(results / "README.md", _INTRODUCTION + headlines)
         if results.name == "results":
-            _quote_in(
-                results.parent / "README.md", {"headlines": headlines, "losses": losses_markdown(found)}
-            )
+            renew_pages(results, found)
     return found
-
-
-def _quote_in(readme: Path, parts: Mapping[str, str]) -> None:
-    """Keeps each part of a project's README in step, if it has that part's two markers."""
-    text = earlier = readme.read_bytes().decode("utf-8", "replace") if readme.is_file() else ""
-    for name, part in parts.items():
-        before, start, rest = text.partition(f"<!-- {name} -->\n")
-        _, end, after = rest.partition(f"<!-- /{name} -->")
-        if end:
-            text = f"{before}{start}{part}{end}{after}"
-    if text != earlier and "\ufffd" not in earlier:
-        write_text(readme, text)
 
 
 def as_csv(found: Sequence[Entry]) -> str:

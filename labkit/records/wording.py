@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sequence
 
 from labkit.records.claims import Claim
 
@@ -123,6 +124,13 @@ def terminal(text: str) -> str:
 def markdown(text: str) -> str:
     """Escapes text for one line of a Markdown table."""
     return re.sub(r"([\\`*\[\]<>|&$~]|(?<![^\W_])_|_(?![^\W_]))", r"\\\1", terminal(" ".join(text.split())))
+
+
+def markdown_table(rows: Sequence[Sequence[str]]) -> str:
+    """Lays out a table whose first row is its header."""
+    header, *body = rows
+    rule = ["---"] * len(header)
+    return "".join(f"| {' | '.join(map(markdown, row))} |\n" for row in (header, rule, *body))
 
 
 def spreadsheet(text: str) -> str:
