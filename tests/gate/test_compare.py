@@ -90,7 +90,7 @@ def test_a_failed_lab_trips_even_with_a_good_record_beside_it(judge):
 @pytest.mark.parametrize(
     "other",
     [{"card": OTHER_CARD}, {"parameters": {"size": 2}}, {"analysis_parameters": {"step_us": 2}}],
-    ids=str,
+    ids=["card", "parameters", "analysis_parameters"],
 )
 def test_different_cards_or_parameters_are_never_gated(judge, other):
     usual = {"parameters": {"size": 1}, "analysis_parameters": {"step_us": 1}}
