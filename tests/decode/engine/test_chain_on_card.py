@@ -166,12 +166,13 @@ def test_the_path_for_cards_before_sm_90_gives_the_same_bits(gpu, tmp_path, monk
     assert np.array_equal(found, usual) and error(found, model, tokens) < BOUNDS["bfloat16"]
 
 
+@slow
 def test_the_ring_of_sm_120_gives_the_same_bits_with_bulk_copies(gpu, monkeypatch):
     model = small(hidden=1056, intermediate=2400, layers=1)
     tokens = ids(model, 21)
-    usual = Decoder(gpu, model).logits(tokens)
+    usual = looped(gpu, model).logits(tokens)
     monkeypatch.setattr("labkit.decode.engine.plan.slot_fragments", lambda *_: slot_fragments(100 * 1024))
-    found = Decoder(gpu, model).logits(tokens)
+    found = looped(gpu, model).logits(tokens)
     assert np.array_equal(found, usual) and error(found, model, tokens) < BOUNDS["bfloat16"]
 
 
