@@ -2,8 +2,9 @@
 
 import ast
 import symtable
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from pathlib import Path
 
 from labkit.notebook.dependencies import Code, bound, lab_modules
@@ -32,24 +33,31 @@ class Statement:
 
 def measuring(statements: Sequence[Statement], labs: Path) -> list[Statement]:
     """Picks the statements that measure, and every statement whose work they use."""
-    roots = _calling(_MEASURES, statements, labs)
-    while True:  # calling a function that measures is measuring
-        functions = {s.node.name for s in roots if isinstance(s.node, ast.FunctionDef)}
-        callers = [s for s in statements if s.reads & functions and s not in roots]
-        if not callers:
-            return with_dependencies(roots, statements)
-        roots += callers
+
+    def function(statement: Statement) -> set[str]:  # calling a function that measures is measuring
+        return {statement.node.name} if isinstance(statement.node, ast.FunctionDef) else set()
+
+    roots = _with_callers(_calling(_MEASURES, statements, labs), statements, function)
+    return with_dependencies(roots, statements)
 
 
 def claiming(statements: Sequence[Statement], labs: Path) -> list[Statement]:
     """Picks the statements that make claims, and every statement whose work they use."""
-    roots = _calling({"claim"}, statements, labs)
-    while True:  # a function, or a partial, that makes claims is called by further statements
-        names = set[str]().union(*(statement.writes for statement in roots))
+    # Any name counts here, since a partial makes claims too.
+    roots = _with_callers(_calling({"claim"}, statements, labs), statements, attrgetter("writes"))
+    return with_dependencies(roots, statements)
+
+
+def _with_callers(
+    roots: list[Statement], statements: Sequence[Statement], callables: Callable[[Statement], Iterable[str]]
+) -> list[Statement]:
+    """Adds the statements that read one of the `callables` of a root, directly or through others."""
+    while True:
+        names = set[str]().union(*map(callables, roots))
         callers = [s for s in statements if s.reads & names and s not in roots]
         if not callers:
-            return with_dependencies(roots, statements)
-        roots += callers
+            return roots
+        roots = [*roots, *callers]
 
 
 def _calling(methods: set[str], statements: Sequence[Statement], labs: Path) -> list[Statement]:
