@@ -8,9 +8,16 @@ from labkit.errors import LabkitError, UsageError
 from labkit.gate.false_alarms import FalseAlarms, false_alarms
 from labkit.gate.judge import Judgement, by_kind, by_size
 from labkit.records.claims import Claim
-from labkit.records.folder import card_folders, good_records, is_earlier_driver, lab_folders, latest
+from labkit.records.folder import (
+    card_folders,
+    good_records,
+    is_earlier_driver,
+    lab_folders,
+    latest,
+    stored_record,
+)
 from labkit.records.history import History
-from labkit.records.record import RECORD, Record
+from labkit.records.record import Record
 from labkit.records.run import Run
 from labkit.records.upgrade import with_rows_moved
 
@@ -61,9 +68,9 @@ def _cards(folder: Path) -> list[Path]:
 
 
 def _last_good(card: Path) -> dict[str, Record]:
-    paths = {lab: folder / RECORD for lab, folder in lab_folders(card).items()}
     try:
-        return with_rows_moved({lab: Record.read(path) for lab, path in paths.items() if path.exists()})
+        records = {lab: record for lab in lab_folders(card) if (record := stored_record(card, lab))}
+        return with_rows_moved(records)
     except LabkitError as error:
         raise UsageError(f"The base cannot be trusted: {error}") from None
 

@@ -98,10 +98,16 @@ def latest(card: Path) -> dict[str, Record]:
     return with_rows_moved(records)
 
 
+def stored_record(card: Path, lab: str) -> Record | None:
+    """Reads the lab's record, if the card has one. A damaged one is an error."""
+    folder = lab_folders(card).get(lab)
+    return Record.read(folder / RECORD) if folder and (folder / RECORD).exists() else None
+
+
 def last_good(card: Path, lab: str) -> Record | None:
     """Reads the lab's last good record. Gives None if there is none, or it is damaged."""
-    with suppress(LabkitError, KeyError):
-        return Record.read(lab_folders(card)[lab] / RECORD)
+    with suppress(LabkitError):
+        return stored_record(card, lab)
     return None
 
 

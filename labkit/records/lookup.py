@@ -5,14 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from labkit.errors import LabkitError, UsageError
-from labkit.records.folder import CUSTOM, card_folders, is_earlier_driver, lab_folders, last_good
-from labkit.records.record import RECORD, Record
-
-
-def stored_record(card: Path, lab: str) -> Record | None:
-    """Reads the lab's record, if the card has one. A damaged one is an error."""
-    folder = lab_folders(card).get(lab)
-    return Record.read(folder / RECORD) if folder and (folder / RECORD).exists() else None
+from labkit.records.folder import CUSTOM, card_folders, is_earlier_driver, last_good, stored_record
+from labkit.records.record import Record
 
 
 def figures_of(card: Path, lab: str) -> dict[str, float]:

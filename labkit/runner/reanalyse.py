@@ -6,7 +6,6 @@ from pathlib import Path
 from labkit.errors import LabkitError
 from labkit.notebook.document import Notebook
 from labkit.records import folder, table
-from labkit.records.lookup import stored_record
 from labkit.records.record import Record
 from labkit.records.store import rewrite
 from labkit.records.upgrade import has_moved_rows
@@ -30,7 +29,7 @@ def _reanalyse_one(card: Path, notebook: Notebook, scratch: Path) -> bool:
     """Reanalyses the lab's record on `card`, if it has one. Gives False on a failure."""
     name = f"{card.name}/{notebook.name}"
     try:
-        stored = stored_record(card, notebook.name)
+        stored = folder.stored_record(card, notebook.name)
         if not stored:
             return True
         if stored.revision < notebook.revision:
