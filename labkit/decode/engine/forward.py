@@ -33,7 +33,8 @@ class Activations:
         self.moments = gpu.empty((2, WIDTH, plan.hidden // TILE_ROWS), np.float32)
         self.attention_input = vectors(plan.hidden)  # and the output head's
         self.queries = vectors(config.heads * plan.head_dim)
-        self.side_pages = gpu.empty((WIDTH - 1, plan.cache_bytes(1) // config.layers), np.uint8)
+        new_row = 2 * config.family.terms * plan.head_dim + 8
+        self.new_rows = gpu.empty((config.kv_heads, WIDTH, new_row), np.uint16)
         self.attended = vectors(config.heads * plan.head_dim)
         self.mlp_input = vectors(plan.hidden)
         self.activated = vectors(plan.intermediate)
@@ -57,7 +58,7 @@ class LayerKernels:
     def __init__(self, gpu: Gpu, sources: Sources, layer: int) -> None:
         self._matrices = sources.plan.matrices(layer)
         self._module = gpu.load(sources.forward(layer))
-        *shared, self.partial_bytes, self.tickets = published(gpu, self._module)
+        *shared, self.partial_bytes, self.teams = published(gpu, self._module)
         self._shared = {"embed": 0, "reorder": 0, **dict(zip(_WITH_SHARED, shared, strict=True))}
         for name, nbytes in self._shared.items():
             set_attribute(self._module[name].function, "MAX_DYNAMIC_SHARED_SIZE_BYTES", nbytes)
@@ -82,7 +83,7 @@ class Forward:
         self._kernels = plan.for_each_layer(partial(LayerKernels, gpu, sources))
         self._x = Activations(gpu, plan)
         self._partials = gpu.empty(self._kernels[0].partial_bytes, np.uint8)
-        self._tickets = gpu.zeros(self._kernels[0].tickets, np.uint32)
+        self._tickets = gpu.zeros(self._kernels[0].teams, np.uint32)
         #: For each row of the latest pass: what left the last layer, and the logits.
         self.residual = self._x.residual
         self.logits = self._x.logits
@@ -108,7 +109,7 @@ class Forward:
         x = self._x
         config = self._plan.config
         layer = self._weights.layers[index]
-        pages = self._cache.pages[index], x.side_pages
+        pages = self._cache.pages[index], x.new_rows
         normed = partial(self._normed, self._kernels[index])
         adding = partial(self._adding, self._kernels[index])
         rotation = None if index in config.unrotated_layers else x.rotation
@@ -141,9 +142,9 @@ class Forward:
         outputs = x.rotation, x.residual, *norm, *mlp_norm, x.moments
         return self._kernels[0].bind("embed", (blocks_a_row, WIDTH), *inputs, *outputs)
 
-    def _attend(self, pages: DeviceArray, side_pages: DeviceArray) -> Launch:
-        blocks = self._plan.config.kv_heads * self._plan.splits
-        inputs = self._table, self._x.queries, pages, side_pages
+    def _attend(self, pages: DeviceArray, new_rows: DeviceArray) -> Launch:
+        blocks = self._kernels[0].teams * self._plan.splits
+        inputs = self._table, self._x.queries, pages, new_rows
         return self._kernels[0].bind(
             "attend", blocks, *inputs, self._partials, self._tickets, self._x.attended
         )

@@ -16,6 +16,7 @@ KERNELS = Path(__file__).parent / "kernels"
 WIDTH = 16
 PAGE_POSITIONS = 32
 _MOST_SPLITS = 32
+_JOB_QUERIES = 32  # of a block of attention
 _T = TypeVar("_T")
 
 
@@ -63,8 +64,9 @@ class Plan:
 
     @property
     def splits(self) -> int:
-        """Gives the most blocks that share one head's keys."""
-        return min(max(self.multiprocessors // self.config.kv_heads, 1), _MOST_SPLITS)
+        """Gives the most splits of one head's keys. A wide pass should then have a block for each SM."""
+        blocks_a_split = 2 if WIDTH * self.config.group > _JOB_QUERIES else 1
+        return min(max(self.multiprocessors // (self.config.kv_heads * blocks_a_split), 1), _MOST_SPLITS)
 
     @property
     def widest(self) -> int:
@@ -142,6 +144,7 @@ class Plan:
             ),
             "RESIDUAL_MULTIPLIER": float(multipliers.residual),
             "SPLITS": self.splits,
+            "SM_SHARED_BYTES": self.shared_bytes,
             "SLOT_BYTES": slot_bytes(self.shared_bytes),
             "TERMS": family.terms,
             "LAYER_NORM": family.layer_norm,

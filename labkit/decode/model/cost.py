@@ -6,7 +6,7 @@ from labkit.decode.model.config import Config
 from labkit.decode.weights import BITS_16
 
 # Attention's own time grows between these contexts. Past the second, more blocks share the keys.
-_SHORT, _SPLIT = 128, 512
+_SHORT, _SPLIT = 128, 384
 
 
 def head_bytes(config: Config) -> int:

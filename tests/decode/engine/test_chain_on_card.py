@@ -168,6 +168,17 @@ def test_the_path_for_cards_before_sm_90_gives_the_same_bits(gpu, tmp_path, monk
     assert np.array_equal(found, usual) and error(found, model, tokens) < BOUNDS["bfloat16"]
 
 
+@pytest.mark.parametrize("name", ["llama 3", "qwen3"])
+def test_attention_gives_the_same_bits_with_room_for_fewer_pages(gpu, tmp_path, name):
+    model = small(name, layers=1, vocabulary=64)
+    tokens = ids(model, 420)
+    usual = looped(gpu, model).logits(tokens, 400)
+    assert error(usual, model, tokens, 400) < BOUNDS["bfloat16"]
+    for steps in (1, 2):
+        kernels = edited_kernels(tmp_path / str(steps), "attention.cuh", "= steps_held();", f"= {steps};")
+        assert np.array_equal(looped(gpu, model, kernels=kernels).logits(tokens, 400), usual)
+
+
 @slow
 def test_the_ring_of_sm_120_gives_the_same_bits_with_bulk_copies(gpu, monkeypatch):
     model = small(hidden=1056, intermediate=2400, layers=1)
@@ -181,8 +192,8 @@ def test_the_ring_of_sm_120_gives_the_same_bits_with_bulk_copies(gpu, monkeypatc
 @pytest.mark.unsanitized
 def test_the_coherence_check_passes_the_chain_and_catches_a_blind_one(gpu, tmp_path):
     model, names = small("llama 3", "float16"), [(5, 6), (5, 7, 8), (9,)]
-    seen = "first + i < (half ? second_end : first_end)"
-    blind = edited_kernels(tmp_path, "attention.cuh", seen, f"{seen} && first + i + 16 >= first_end")
+    sees_all = "unsigned slot) const { return true; }"
+    blind = edited_kernels(tmp_path, "page_attention.cuh", sees_all, sees_all.replace("true", "false"))
     decoders = {"honest": Decoder(gpu, model), "blind": Decoder(gpu, model, kernels=blind)}
     prompts, trie = (
         [ids(model, n, n) for n in (1, 2, 5, 16, 17, 31, 32, 33, 64, 100)],

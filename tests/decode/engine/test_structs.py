@@ -1,6 +1,7 @@
 """The host and the compiler agree on every struct that both touch, at shapes of every kind."""
 
 import ctypes
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -22,13 +23,18 @@ from tests.decode.neox_models import TINY
 
 #: Multiprocessors, and shared memory an SM, from the Programming Guide and the cards' data sheets.
 CARDS = {80: (108, 164 * 1024), 90: (132, 228 * 1024), 120: (170, 100 * 1024)}
-CONFIGS = {**SHAPES, "biased": FAMILY["llama with biases"], "neox": TINY}
+CONFIGS = {
+    **SHAPES,
+    "biased": FAMILY["llama with biases"],
+    "neox": TINY,
+    "wide neox": replace(TINY, hidden=256, rotary=32),
+}
 ACTIVATIONS = {
     "rotation": "Rotation",
     "residual": "Residual",
     "attention_input": "Vectors<HIDDEN>",
     "queries": "Queries",
-    "side_pages": "SidePages",
+    "new_rows": "NewRows",
     "attended": "Vectors<HEADS * HEAD_DIM>",
     "mlp_input": "Vectors<HIDDEN>",
     "activated": "Vectors<INTERMEDIATE>",
@@ -73,7 +79,16 @@ class Sizes:
 
 
 @pytest.mark.parametrize(
-    ("name", "sm"), [("135m", 90), ("0.5b", 80), ("0.6b", 120), ("8b", 90), ("biased", 80), ("neox", 120)]
+    ("name", "sm"),
+    [
+        ("135m", 90),
+        ("0.5b", 80),
+        ("0.6b", 120),
+        ("8b", 90),
+        ("biased", 80),
+        ("neox", 120),
+        ("wide neox", 120),
+    ],
 )
 def test_the_forward_pass_compiles_and_its_buffers_are_the_hosts(name, sm):
     plan = Plan(CONFIGS[name], *CARDS[sm])
@@ -82,7 +97,7 @@ def test_the_forward_pass_compiles_and_its_buffers_are_the_hosts(name, sm):
         *(f"sizeof({struct}) == {nbytes[field]}" for field, struct in ACTIVATIONS.items()),
         f"sizeof(Moments) <= {nbytes['moments']}",
         f"sizeof(Pages) * {plan.config.layers} == {plan.cache_bytes(32)}",
-        f"ATTENTION_BYTES <= {plan.shared_bytes - 1024}",
+        f"sizeof(AttentionMemory) <= {plan.shared_bytes - 1024}",
     ]
     for kernel, product in PRODUCTS.items():
         matrix = plan.matrices()[kernel]

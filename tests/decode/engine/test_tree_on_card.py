@@ -57,7 +57,7 @@ def trees_match_lines(gpu, model, starts, **options):
 def test_a_branch_changes_no_bit_and_nothing_else_is_written(gpu, bands, name):
     model = MODELS[name]()
     starts = [
-        start for start in (0, 5, 27, 31, 32, 61, 252, 509, 541) if start + WIDTH < model.config.positions
+        start for start in (0, 5, 27, 31, 32, 61, 124, 381, 541) if start + WIDTH < model.config.positions
     ]
     with GuardedGpu(gpu, 0xFF) as guarded:  # NaN wherever a kernel reads what it never wrote
         assert trees_match_lines(guarded, model, starts)
@@ -66,5 +66,5 @@ def test_a_branch_changes_no_bit_and_nothing_else_is_written(gpu, bands, name):
 
 @pytest.mark.unsanitized
 def test_that_check_catches_a_branch_that_sees_the_main_one(gpu, tmp_path):
-    kernels = edited_kernels(tmp_path, "attention.cuh", "slot < fork ? cached", "slot <= fork ? cached")
+    kernels = edited_kernels(tmp_path, "page_attention.cuh", "tree.row_at[branch][min", "tree.row_at[0][min")
     assert not trees_match_lines(gpu, MODELS["heads of 64"](), [5, 27], kernels=kernels)

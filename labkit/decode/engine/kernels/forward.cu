@@ -53,10 +53,10 @@ extern "C" __global__ void __launch_bounds__(THREADS)
             reinterpret_cast<Short*>(to[column / 32].at[0][0][token])[column % 32] = values[token];
 }
 
-// The host reads these: each kernel's shared memory, the bytes of attention's partial sums, and its tickets.
+// The host reads these: each kernel's shared memory, the bytes of attention's partial sums, and its teams.
 // clang-format off
 __device__ unsigned needs[] = {
-    Qkv::SHARED_BYTES, ATTENTION_BYTES, Out::SHARED_BYTES, Up::SHARED_BYTES, Down::SHARED_BYTES,
-    LmHead::SHARED_BYTES, sizeof(Partials), KV_HEADS * QUERY_TILES,
+    Qkv::SHARED_BYTES, sizeof(AttentionMemory), Out::SHARED_BYTES, Up::SHARED_BYTES, Down::SHARED_BYTES,
+    LmHead::SHARED_BYTES, sizeof(Partials), KV_HEADS * JOBS_A_SPLIT,
 };
 // clang-format on

@@ -11,7 +11,8 @@
 #define KV_HEADS 8u
 #define GROUP 4u  // query heads for each of those
 #define VOCABULARY 128256u
-#define SPLITS 16u  // the most blocks that share a head's keys
+#define SPLITS 8u  // the most blocks that share a head's keys
+#define SM_SHARED_BYTES 233472u
 #define QKV_TILES 2u
 #define OUT_TILES 1u
 #define UP_TILES 2u
@@ -72,6 +73,10 @@ struct Queries {
     uint4 row[KV_HEADS][WIDTH * GROUP][TERMS][HEAD_DIM / 8];
 };
 
+// Earlier tokens of a pass multiply a value by 0, so NaN would spread to them. Later ones still get it, from
+// the key.
+__device__ inline float as_value(float x) { return x == x ? x : 0; }
+
 // The keys and values of 32 positions, as the tensor cores take them: a row of `key` is a position, and a row
 // of `value` is a dimension.
 struct Page {
@@ -81,10 +86,8 @@ struct Page {
     __device__ void set_key(unsigned slot, unsigned i, float x) {
         store_terms(&key[0][i / 32].at(slot, i % 32), 32 * HEAD_DIM, x);
     }
-    // Earlier tokens of the pass multiply this by 0, so NaN would spread to them. Later ones still get it,
-    // from the key.
     __device__ void set_value(unsigned slot, unsigned i, float x) {
-        store_terms(&value[0].at(i, slot), 32 * HEAD_DIM, x == x ? x : 0);
+        store_terms(&value[0].at(i, slot), 32 * HEAD_DIM, as_value(x));
     }
 };
 
@@ -93,7 +96,13 @@ struct Pages {
     Page of[KV_HEADS];
 };
 
-// Position p of side branch b lies in slot p % 32 of `of_branch[b - 1]`. All layers share these.
-struct SidePages {
-    Pages of_branch[WIDTH - 1];
+// The key and the value of one row of a pass. Attention takes them from here, since the cache has room for
+// only one branch of a tree.
+struct NewRow {
+    uint4 key[TERMS][HEAD_DIM / 8], value[TERMS][HEAD_DIM / 8];
+    uint4 unused;  // so that eight rows start in different banks
+};
+
+struct NewRows {
+    NewRow of[KV_HEADS][WIDTH];
 };

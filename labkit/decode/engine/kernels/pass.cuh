@@ -13,8 +13,8 @@ struct alignas(16) Pass {
 };
 
 // One token of a pass. The rows are a tree, and a branch is a way from its root to a leaf. A row attends to
-// the cache, and to its own branch up to itself. Branch 0, the main one, writes its keys and values to the
-// cache. Each side branch has a page of its own, for the positions from its fork on.
+// the cache, and to its own branch up to itself. Only branch 0, the main one, writes its keys and values
+// to the cache.
 struct alignas(16) Row {
     unsigned token, position;
     unsigned branches;  // a bit for each that passes through it. The lowest is its own

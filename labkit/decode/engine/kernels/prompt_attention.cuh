@@ -43,11 +43,6 @@ __device__ inline unsigned partial_at(const Chunk& chunk, unsigned token, unsign
     return (token * HEADS + head) * chunk.key_splits + split;
 }
 
-__device__ inline float power_of_two(float x) {
-    asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
-    return x;
-}
-
 // One warp's 16 queries. A lane has the queries lane / 4 and lane / 4 + 8, which are its two halves.
 class FlashAttention {
     Operands query[HEAD_DIM / 32][1];
@@ -256,7 +251,8 @@ extern "C" __global__ void __launch_bounds__(THREADS)
         PartialSoftmax all;
 #pragma unroll 4
         for (unsigned split = 0; split < chunk.key_splits; ++split)
-            all.join(__ldcg(&rows[split].sum[column % HEAD_DIM / 4]), __ldcg(&rows[split].top_and_weight));
+            all.join({__ldcg(&rows[split].sum[column % HEAD_DIM / 4])},
+                     {__ldcg(&rows[split].top_and_weight)});
         const float scale = __frcp_rn(all.weight);
         pair_in(attended, token, shuffled(column)) = round_pair(all.sum.x * scale, all.sum.y * scale);
         pair_in(attended, token, shuffled(column + 2)) = round_pair(all.sum.z * scale, all.sum.w * scale);

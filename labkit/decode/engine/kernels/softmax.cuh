@@ -7,21 +7,37 @@ constexpr float LOWEST = -1e30f;  // finite, so that a row with no key yet needs
 
 __device__ inline float score_scale() { return 1.44269504f * SCORE_MULTIPLIER; }
 
+__device__ inline float power_of_two(float x) {
+    asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+}
+
 // Four columns of a softmax-weighted sum over some of the keys.
 struct PartialSoftmax {
     float4 sum{};
     float top = LOWEST, weight = 0;
 
-    __device__ void join(float4 other, float2 top_and_weight) {
-        const float higher = fmaxf(top, top_and_weight.x);
-        const float a = exp2f(top - higher);
-        const float b = exp2f(top_and_weight.x - higher);
-        const auto mix = [&](float mine, float theirs) { return fmaf(mine, a, __fmul_rn(theirs, b)); };
-        sum = {mix(sum.x, other.x), mix(sum.y, other.y), mix(sum.z, other.z), mix(sum.w, other.w)};
+    // Takes in N more parts. One with no keys changes no bit.
+    template <unsigned N>
+    __device__ void join(const float4 (&sums)[N], const float2 (&tops_and_weights)[N]) {
+        float higher = top;
+#pragma unroll
+        for (const float2& part : tops_and_weights) higher = fmaxf(higher, part.x);
+        const float kept = power_of_two(top - higher);
+        sum = {__fmul_rn(sum.x, kept), __fmul_rn(sum.y, kept), __fmul_rn(sum.z, kept),
+               __fmul_rn(sum.w, kept)};
+        weight = __fmul_rn(weight, kept);
         top = higher;
-        weight = mix(weight, top_and_weight.y);
+#pragma unroll
+        for (unsigned i = 0; i < N; ++i) {
+            const float share = power_of_two(tops_and_weights[i].x - higher);
+            sum = {fmaf(sums[i].x, share, sum.x), fmaf(sums[i].y, share, sum.y),
+                   fmaf(sums[i].z, share, sum.z), fmaf(sums[i].w, share, sum.w)};
+            weight = fmaf(tops_and_weights[i].y, share, weight);
+        }
     }
 };
+
 struct alignas(16) PartialRow {
     float4 sum[HEAD_DIM / 4];
     float2 top_and_weight;

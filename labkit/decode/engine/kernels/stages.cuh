@@ -34,7 +34,7 @@ __device__ inline float2 head_normed(float2 y, float2 gain) {
 extern "C" __global__ void __launch_bounds__(THREADS, 2)
     qkv(const Qkv::Fragment* weights, const float* bias, const float* shift, float unscale,
         const PassTable* next, const Vectors<HIDDEN>* x, const Moments* moments, const float* head_gains,
-        const Rotation* rotation, Queries* queries, Pages* cache, SidePages* side) {
+        const Rotation* rotation, Queries* queries, Pages* cache, NewRows* new_rows) {
     Qkv product = started<Qkv>(weights);
     const Pass pass = next->read();
     const unsigned head = Qkv::row() / HEAD_DIM;
@@ -61,24 +61,24 @@ extern "C" __global__ void __launch_bounds__(THREADS, 2)
         const Row own = row;
         if (Qkv::ROUNDS > 1) look_up(token + Qkv::TOKENS_A_ROUND);
         if (!wanted) return;
-        if (head < HEADS) {
-            Short* query = reinterpret_cast<Short*>(queries->row[head / GROUP][token * GROUP + head % GROUP]);
-            store_terms(query + i, HEAD_DIM, y.x);
-            store_terms(query + i + 8, HEAD_DIM, y.y);
-            return;
-        }
+        const auto store = [&](uint4* terms) {
+            store_terms(reinterpret_cast<Short*>(terms) + i, HEAD_DIM, y.x);
+            store_terms(reinterpret_cast<Short*>(terms) + i + 8, HEAD_DIM, y.y);
+        };
+        if (head < HEADS) return store(*queries->row[head / GROUP][token * GROUP + head % GROUP]);
+        const unsigned kv_head = (head - HEADS) % KV_HEADS;
+        if (!rotates) y = {as_value(y.x), as_value(y.y)};
+        NewRow& new_row = new_rows->of[kv_head][token];
+        store(rotates ? *new_row.key : *new_row.value);
+        if (own.branch()) return;
+        Page& page = cache[own.position / 32].of[kv_head];
         const unsigned slot = own.position % 32;
-#pragma unroll 1
-        for (unsigned left = own.branches & 1 ? 1 : own.branches; left; left &= left - 1) {
-            Pages& pages = left & 1 ? cache[own.position / 32] : side->of_branch[__ffs(left) - 2];
-            Page& page = pages.of[(head - HEADS) % KV_HEADS];
-            if (rotates) {
-                page.set_key(slot, i, y.x);
-                page.set_key(slot, i + 8, y.y);
-            } else {
-                page.set_value(slot, i, y.x);
-                page.set_value(slot, i + 8, y.y);
-            }
+        if (rotates) {
+            page.set_key(slot, i, y.x);
+            page.set_key(slot, i + 8, y.y);
+        } else {
+            page.set_value(slot, i, y.x);
+            page.set_value(slot, i + 8, y.y);
         }
     };
     normed_stage<QKV_ROWS>(product, bias, shift, unscale, pass.count, *x, *moments, wait, use);
