@@ -17,7 +17,7 @@ from labkit.decode.engine.table import NextPass
 from labkit.decode.request import Mailbox
 from labkit.decode.sampler.sampler import MAX_BLOCKS
 from labkit.decode.weights import THREADS
-from labkit.gpu import Launch, Source
+from labkit.gpu import Launch, Source, set_attribute
 from labkit.gpu.defines import published, with_defines
 from labkit.gpu.launch import Module
 
@@ -86,7 +86,8 @@ class Constrained:
         self._parts = parts
         self._kernels = parts.load(kernels / "constrained.cu")
         use_all_shared_memory(self._kernels["make_masks"].function)
-        use_all_shared_memory(self._kernels["choose"].function)
+        # Drafts gain more from a large L1 than they lose by waiting for an SM to drain.
+        set_attribute(self._kernels["choose"].function, "PREFERRED_SHARED_MEMORY_CARVEOUT", 25)
         mailbox = parts.mailbox
         gpu = parts.mailbox.gpu
         self._mask_blocks = -(-parts.plan.config.vocabulary // THREADS)
@@ -110,7 +111,7 @@ class Constrained:
         masks = self.masks
         blocks = self._mask_blocks + 1  # the last holds the output head back
         make_masks = self._kernels["make_masks"].bind(
-            blocks, THREADS, parts.mailbox.posted, self._state, masks
+            blocks, THREADS, parts.next_pass.table, parts.mailbox.posted, self._state, masks
         )
         choose = parts.bind_choose(self._kernels, self._state, masks, masks.shape[1], self._passes, loop=loop)
         return [*parts.forward.launches(make_masks, allowed=masks[WIDTH]), choose]

@@ -5,6 +5,7 @@ Each row offers tokens that might follow it, from the grammar and from earlier t
 """
 
 from collections.abc import Sequence
+from itertools import accumulate, cycle, islice
 from typing import NamedTuple
 
 from labkit.decode.grammar.automaton import Place
@@ -12,7 +13,7 @@ from labkit.decode.grammar.grammar import Grammar
 from labkit.decode.grammar.guesses import Candidates
 from labkit.decode.grammar.trie import DEAD_END
 
-#: A copy after a match of this many tokens is followed for as long as the grammar allows it.
+#: A copy after a match of this many tokens fills the rest of the pass.
 LONG_MATCH = 16
 #: Copies compete in buckets of their token's id. On the card each has a lane that no candidate needs.
 BUCKETS = 16
@@ -52,24 +53,22 @@ def tree(
     offers: list[Guess] = []
     paths: list[tuple[int, ...]] = []
     while len(paths) < room:
-        following = None if skip else _long_copy(grammar, text, latest)
-        if not following:
-            offers = (offers if side_branches else []) + _offers(grammar, text, latest, skip)
-            following = max(offers, key=lambda offer: offer.odds, default=None)  # the first, in a tie
-            if not following or following.odds < LEAST:
-                break
-            offers.remove(following)
-        latest = following
-        paths.append(latest.path)
+        offers = (offers if side_branches else []) + _offers(grammar, text, latest, skip)
+        best = max(offers, key=lambda offer: offer.odds, default=None)  # the first, in a tie
+        if not best or best.odds < LEAST:
+            break
+        offers.remove(best)
+        latest = best
+        paths.append(best.path)
+        if not skip and best.copy.matched == LONG_MATCH:
+            return paths + _copied_on(text, best, room - len(paths))
     return paths
 
 
-def _long_copy(grammar: Grammar, text: Sequence[int], row: Guess) -> Guess | None:
-    copy = Copy(row.copy.matched, row.copy.source + 1)
-    if copy.matched < LONG_MATCH or copy.source == len(text):
-        return None
-    place = grammar._after(row.place, text[copy.source])
-    return Guess((*row.path, text[copy.source]), place, row.odds, copy) if place.state >= 0 else None
+def _copied_on(text: Sequence[int], row: Guess, room: int) -> list[tuple[int, ...]]:
+    """Gives the paths that go on with a row's copy. It may run into the guesses, and into itself."""
+    copied = islice(cycle([*text[row.copy.source + 1 :], *row.path]), room)
+    return list(accumulate(((token,) for token in copied), initial=row.path))[1:]
 
 
 def _offers(grammar: Grammar, text: Sequence[int], row: Guess, skip: bool) -> list[Guess]:

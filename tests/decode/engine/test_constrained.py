@@ -8,6 +8,7 @@ import pytest
 
 from labkit.decode import load_grammar
 from labkit.decode.engine import WIDTH, passes
+from labkit.decode.engine.drafts import LONG_MATCH
 from labkit.decode.engine.table import PassTable
 from labkit.decode.grammar.styles import STYLES
 from labkit.decode.request import STATUS_SHIFT
@@ -45,7 +46,7 @@ extern "C" void post(const Grammar* grammar, const unsigned* prompt, unsigned le
 
 extern "C" void forward() {{
     warps::launch({{VOCABULARY / THREADS + 1, 1}}, THREADS, [] {{
-        make_masks(&mine.posted, &state, *masks);
+        make_masks(&next_pass, &mine.posted, &state, *masks);
     }});
 }}
 
@@ -161,6 +162,37 @@ def check_valid_calls(kernels, tokenizer, style):
 @pytest.mark.parametrize("style", ["json", "qwen", "pythonic"])
 def test_a_valid_call_comes_through_unchanged(kernels, toy_tokenizer, style):
     check_valid_calls(kernels, toy_tokenizer, style)
+
+
+def follows_a_forbidden_copy(kernels, grammar, tokenizer, draw):
+    """The prompt holds a call that goes wrong after a long match, and the model would copy all of it."""
+    wrong = encoded(
+        tokenizer, '{"name": "get_weather", "arguments": {"city": "New York", "days": 3]] or so}}'
+    )
+    assert len(wrong) > LONG_MATCH + 8
+    prompts = ([*range(100, 100 + LONG_MATCH - early), *wrong] for early in (0, 5, 11))
+    cases = ([*prompt, *prompt[: -len(wrong)]] for prompt in prompts)
+    return all(holds(kernels, scripted(each + wrong), grammar, each, len(wrong), **draw) for each in cases)
+
+
+@pytest.mark.parametrize("draw", DRAWS[::2], ids=["greedy", "top-k and top-p"])
+def test_a_long_copy_stops_where_the_grammar_forbids_it(kernels, grammar, toy_tokenizer, draw):
+    assert follows_a_forbidden_copy(kernels, grammar, toy_tokenizer, draw)
+
+
+def test_that_check_catches_a_copy_that_is_not_walked(tmp_path, grammar, toy_tokenizer):
+    faulty = compiled(
+        HARNESS, tmp_path, "engine/kernels/constrained.cu", "lane < walked", "lane < pass.count"
+    )
+    assert not follows_a_forbidden_copy(faulty, grammar, toy_tokenizer, {})
+
+
+def test_a_copy_that_repeats_itself_fills_its_passes(kernels, toy_tokenizer):
+    grammar = load_grammar([tool(record(["x"], x={"type": "string"}))], toy_tokenizer, tool_choice="required")
+    start = encoded(toy_tokenizer, '{"name": "f", "arguments": {"x": "')
+    script = [*start, *encoded(toy_tokenizer, "a b ") * 40][:100]
+    assert holds(kernels, scripted([7, *script]), grammar, [7], len(script))
+    assert passes(grammar, [7], script, cap=len(script)).count((WIDTH, WIDTH)) >= 3
 
 
 def test_every_cap_cuts_the_same_reply(kernels, grammar):

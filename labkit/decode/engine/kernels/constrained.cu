@@ -18,6 +18,18 @@ __device__ inline Place& place_of_warp() {
     return places[threadIdx.x / 32];
 }
 
+// The whole block reads a word of each sector of the automaton, which leaves it in L1. A draft is one long
+// chain of loads from it.
+__device__ inline void warm_l1(const Grammar* grammar) {
+    constexpr unsigned MOST_BYTES = 128 * 1024;
+    const unsigned words = min(grammar->to_spellings, MOST_BYTES) / 4;
+    unsigned any = 0;
+#pragma unroll 8
+    for (unsigned i = 8 * threadIdx.x; i < words; i += 8 * THREADS)
+        any |= __ldg(reinterpret_cast<const unsigned*>(grammar) + i);
+    __syncthreads_or(any);  // or the compiler would drop the loads
+}
+
 extern "C" __global__ void __launch_bounds__(THREADS)
     begin(Posted* from_host, Posted* mine, PassTable* first, GrammarState* state, volatile unsigned* outbox,
           volatile unsigned* passes) {
@@ -27,6 +39,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
         *passes = 0;
     }
     const Tables grammar(mine->options.grammar);
+    warm_l1(mine->options.grammar);
     Place& place = place_of_warp();
     if (threadIdx.x % 32 == 0) place.cursor = {};
     __syncwarp();
@@ -62,12 +75,24 @@ __device__ inline unsigned allowed_at(const Tables& grammar, const Places& place
     return word;
 }
 
+// One warp finds the places of the rows that the draft left without, for `choose`.
+__device__ inline void walk_long_copy(const Tables& grammar, const PassTable& next, GrammarState& state) {
+    const unsigned count = next.read().count;
+    unsigned walked = __ldcg(&state.draft.walked);
+    if (walked == count) return;
+    Place& place = place_of_warp();
+    Scratch scratch;
+    copy_place(place, state.places[walked - 1]);
+    walk_copy(grammar, place, scratch, state.places, next.row(threadIdx.x % WIDTH).token, walked, count);
+    if (threadIdx.x == 0) state.draft.walked = walked;
+}
+
 // A warp makes one word of each scored row's mask, which is all ones for an unmasked row. Row WIDTH of
 // `masks` gets the tokens that any row allows. It runs beside the last layer and the head, and needs nothing
 // of either. Only the end of the last pass read `masks`. Do not name it `mask`: that is a word of PTX, and it
 // crashes CUDA 13.0's compiler for sm_80 to sm_89.
 extern "C" __global__ void __launch_bounds__(THREADS, 4)
-    make_masks(const Posted* posted, const GrammarState* state, unsigned* masks) {
+    make_masks(const PassTable* next, const Posted* posted, GrammarState* state, unsigned* masks) {
     // One more block holds the head back until the last layer has ended, so it need not wait for this kernel.
     if (blockIdx.x == gridDim.x - 1) {
         wait_for_previous();
@@ -90,6 +115,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 4)
     const unsigned any = __reduce_or_sync(ALL_LANES, word);
     if (scored >> row & 1) masks[row * words + column] = unmasked >> row & 1 ? ~0u : own;
     if (row == WIDTH) masks[row * words + column] = unmasked ? ~0u : any;
+    if (column == 0) walk_long_copy(grammar, *next, *state);
 }
 
 __device__ inline int drawn(const Scores<true>& row, Key best, const Options& options) {
@@ -186,11 +212,13 @@ extern "C" __global__ void __launch_bounds__(THREADS, 2)
     if (!__syncthreads_or(is_last)) return;
 
     __threadfence();
+    warm_l1(options.grammar);
     if (threadIdx.x < WIDTH) best[threadIdx.x] = atomicExch(&state->best[threadIdx.x], 0);
     const bool stops = __syncthreads_or(threadIdx.x == 32 && atomicExch(&state->cancelled, 0));
 
     // Follow the guesses that were right, up to the row whose token is new.
     const unsigned lane = threadIdx.x % 32;
+    const unsigned walked = draft.scored ? __ldcg(&state->draft.walked) : 0;
     unsigned row = min(pass.first_scored, pass.count - 1);
     bool is_overruled = false;
 #pragma unroll 1
@@ -205,7 +233,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 2)
             writer.stop(STUCK);
             break;
         }
-        const bool is_child = lane > pass.first_scored && lane < pass.count && draft.parent[lane] == row;
+        const bool is_child = lane > pass.first_scored && lane < walked && draft.parent[lane] == row;
         const unsigned right =
             __ballot_sync(ALL_LANES, is_child && (!is_scored || rows[lane].token == chosen));
         if (right) {

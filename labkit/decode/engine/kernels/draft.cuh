@@ -11,11 +11,27 @@ struct Draft {
     unsigned unmasked;  // for each of those that gets no mask, since most tokens may follow it
     unsigned repeated;  // for each that has the mask of the row before
     unsigned settled;   // tokens of the prompt and the reply
+    unsigned walked;    // the rows that have a place. The rest are a long copy, which may be forbidden
     unsigned char parent[WIDTH];
 };
 
 // The place after each row's token, from the root on. A pass that is all prompt keeps it in its last row.
 using Places = Place[WIDTH];
+
+// Walks on along a long copy from `place`, up to any token that the grammar forbids. Lane r has row r's
+// `token`. Gives a bit for each row whose place is that of the row before.
+__device__ inline unsigned walk_copy(const Tables& grammar, Place& place, Scratch& scratch, Places& places,
+                                     unsigned token, unsigned& walked, unsigned count) {
+    unsigned repeated = 0;
+#pragma unroll 1
+    for (; walked < count; ++walked) {
+        Tries tries(grammar, place, scratch, {}, threadIdx.x % 32 == walked ? token : NO_TOKEN);
+        if (!__any_sync(ALL_LANES, tries.goes_on())) break;
+        if (!tries.take(walked)) repeated |= 1 << walked;
+        if (threadIdx.x < 32) copy_place(places[walked], place);
+    }
+    return repeated;
+}
 
 class Drafter {
     static constexpr unsigned GIVEN = 31;         // the lane that tries a single token
@@ -34,22 +50,37 @@ class Drafter {
     unsigned parent = WIDTH;
     unsigned branches = 1;
     unsigned (&recent)[WIDTH][LONG_MATCH];
-    // For each row, this lane's offer. Its odds are the whole path's.
-    Offer (&offers)[WIDTH];
+    // Each lane holds one of the best offers so far. No pass has room for more.
+    struct {
+        unsigned rank;  // the whole path's odds, and then the earlier row and the earlier lane
+        unsigned token;
+        Copy copy;
+    } held{};
 
-    // Gives the best offer of the rows from `first` on, with its row and its lane, and withdraws it.
-    __device__ Offer best_offer(unsigned first, unsigned& from, unsigned& offerer) {
-        unsigned mine = 0;
-        for (unsigned r = first; r < count; ++r)
-            mine = max(mine, offers[r].odds << 10 | (1023 - 32 * r - lane));
-        const unsigned best = __reduce_max_sync(ALL_LANES, mine);
-        from = (~best & 1023) / 32;
-        offerer = ~best % 32;
-        const Offer offer = offers[from];
-        if (lane == offerer) offers[from].odds = 0;
-        return {best >> 10,
-                __shfl_sync(ALL_LANES, offer.token, offerer),
-                {__shfl_sync(ALL_LANES, offer.copy.word, offerer)}};
+    // Each offer of the row `from` takes the place of the worst that is held, if it is better.
+    __device__ void hold(Offer mine, unsigned from) {
+#pragma unroll 1
+        for (unsigned left = __ballot_sync(ALL_LANES, mine.odds >= LEAST_ODDS); left; left &= left - 1) {
+            const unsigned offerer = __ffs(left) - 1;
+            const unsigned rank =
+                __shfl_sync(ALL_LANES, mine.odds, offerer) << 10 | (1023 - 32 * from - offerer);
+            const unsigned token = __shfl_sync(ALL_LANES, mine.token, offerer);
+            const Copy copy{__shfl_sync(ALL_LANES, mine.copy.word, offerer)};
+            const unsigned worst = ~__reduce_max_sync(ALL_LANES, ~(held.rank << 5 | lane)) % 32;
+            if (lane == worst && rank > held.rank) held = {rank, token, copy};
+        }
+    }
+
+    // Gives the best offer, with its row and the lane that made it, and withdraws it.
+    __device__ Offer best_offer(unsigned& from, unsigned& offerer) {
+        const unsigned best = __reduce_max_sync(ALL_LANES, held.rank << 5 | lane);
+        const unsigned holder = best % 32;
+        offerer = ~best >> 5 & 31;
+        from = ~best >> 10 & 31;
+        if (lane == holder) held.rank = 0;
+        return {best >> 15,
+                __shfl_sync(ALL_LANES, held.token, holder),
+                {__shfl_sync(ALL_LANES, held.copy.word, holder)}};
     }
 
     // A row's first child goes on with its branch, and a later one starts a side branch.
@@ -74,17 +105,28 @@ class Drafter {
         ++count;
     }
 
+    // Fills the pass with the tokens from `source` on. The copy may run into the guesses, and into itself.
+    __device__ void copy_on(unsigned source, unsigned most) {
+        const unsigned latest = count - 1;
+        const unsigned length = __shfl_sync(ALL_LANES, row.position, latest) + 1;
+        const unsigned own = __shfl_sync(ALL_LANES, row.branches, latest);
+        const unsigned fork = __shfl_sync(ALL_LANES, row.fork, latest);
+        if (lane >= count && lane < most) {
+            const unsigned at = source + (lane - count) % (length - source);
+            row = {at < settled ? text[at] : recent[latest][length - 1 - at], length + lane - count, own,
+                   fork};
+            parent = lane - 1;
+        }
+        count = most;
+    }
+
 public:
-    unsigned count;  // of rows
+    unsigned count;   // of rows
+    unsigned walked;  // those of them that have a place
     unsigned scored = 0, wide = 0, repeated = 0;
 
-    // Kept apart from the Drafter, so that only this has to lie in local memory.
-    struct Memory {
-        Offer offers[WIDTH];
-    };
-
     // The rows of `line` are settled, and `place` is that after the last of them.
-    __device__ Drafter(const Tables& grammar, Place& place, Scratch& scratch, Places& places, Memory& memory,
+    __device__ Drafter(const Tables& grammar, Place& place, Scratch& scratch, Places& places,
                        const unsigned* text, Pass line)
         : grammar(grammar),
           place(place),
@@ -94,7 +136,6 @@ public:
           settled(line.cached + line.count),
           root(line.count - 1),
           recent(recent_of_warp()),
-          offers(memory.offers),
           count(line.count) {
         row = lane < count ? Row::in_line(text[line.cached + lane], line.cached, lane) : Row{};
         if (lane < LONG_MATCH) recent[root][lane] = lane < settled ? text[settled - 1 - lane] : NO_TOKEN;
@@ -108,6 +149,7 @@ public:
     }
 
     __device__ void note_latest_row() {
+        walked = count;
         scored |= 1 << (count - 1);
         if (grammar.node(place.cursor.state).flags & WIDE) wide |= 1 << (count - 1);
     }
@@ -137,30 +179,36 @@ public:
                     mine = {is_forced ? CERTAIN : 0, tries.token, {}};
                 }
                 mine.odds = next.odds * mine.odds >> 8;
-                offers[from] = mine;
-                next = best_offer(side_branches ? root : from, from, taken);
-                if (count == most || next.odds < LEAST_ODDS) break;
+                if (!side_branches) held.rank = 0;
+                hold(mine, from);
+                next = best_offer(from, taken);
+                if (count == most || !next.odds) break;
                 if (from != count - 1) {
                     __syncthreads();  // the first warp has stored that place
                     copy_place(place, places[from]);
                     continue;
                 }
-            } else if (!__any_sync(ALL_LANES, tries.goes_on())) {  // a long copy ends here
-                next.token = NO_TOKEN;
-                continue;
             }
 
             const bool moved = tries.take(taken);
             if (!moved && from == count - 1) repeated |= (scored >> from & 1) << count;
-            offers[count].odds = 0;
             add_row(from, next.token);
             note_latest_row();
+            if (!skipping && next.copy.matched() == LONG_MATCH) return copy_on(next.copy.source() + 1, most);
             from = count - 1;
-            ++next.copy.word;
-            const bool copies_on =
-                !skipping && next.copy.matched() == LONG_MATCH && next.copy.source() < settled;
-            next.token = copies_on ? text[next.copy.source()] : NO_TOKEN;
+            next.token = NO_TOKEN;
         }
+    }
+
+    // Scores the rows of a long copy. Walking them would delay the pass, so unless they `need_masks` they get
+    // none, and make_masks walks them meanwhile.
+    __device__ void score_copy(bool need_masks) {
+        const unsigned copied = (~0u >> (32 - count)) & ~(~0u >> (32 - walked));
+        if (need_masks)
+            repeated |= walk_copy(grammar, place, scratch, places, row.token, walked, count);
+        else
+            wide |= copied;
+        scored |= need_masks ? copied & ~0u >> (32 - walked) : copied;
     }
 
     __device__ void store(Row* rows, Draft& draft) const {

@@ -87,9 +87,9 @@ public:
 
 private:
     __device__ void add_guesses(Pass& pass, Row* rows, Draft& draft, Places& places) {
-        Drafter::Memory memory;
-        Drafter drafter(grammar, place, scratch, places, memory, text, pass);
+        Drafter drafter(grammar, place, scratch, places, text, pass);
         if (drafting) drafter.grow(min(WIDTH, last_position + 1 - pass.cached), skipping, side_branches);
+        drafter.score_copy(needs_every_mask);
         drafter.store(rows, draft);
         pass.count = drafter.count;
         pass.sparse = allowed_rows && !drafter.wide;
@@ -97,5 +97,6 @@ private:
         draft.scored = drafter.scored;
         draft.unmasked = needs_every_mask ? 0 : drafter.wide;
         draft.repeated = drafter.repeated;
+        draft.walked = drafter.walked;
     }
 };
