@@ -1,6 +1,6 @@
 """What a long context adds to a token.
 
-Each token also reads the keys and values of all before it, which the KV cache holds. Past 512 tokens several
+Each token also reads the keys and values of all before it, which the KV cache holds. Past 384 tokens several
 blocks share a head's keys, and one of them joins the results.
 """
 

@@ -75,6 +75,9 @@ def of_each_mechanism(lab: Lab, means: ByCall, passes: ByCall) -> None:
             _speedup(lab)(id, what, means.ratio(slower, faster), note=note)
         else:
             lab.unsupported(id, what, f"Not installed: llguidance. Run {optional.REMEDY}.", optional=True)
+    what = "Time of a pass with a tree of guesses, its drafting included, over that of a pass of one token"
+    dearer = (means / passes).ratio(DRAFTS, PLAIN)
+    lab.claim("tree_pass_cost", what, dearer, "×", better="lower", clock="host", method=METHOD)
     what = "A/A control: our time for a tool call, minus a second copy of it"
     lab.claim("control", what, means.control(), "µs", clock="host", method=METHOD)
 
@@ -95,9 +98,10 @@ def of_free_text(lab: Lab, prose: pd.DataFrame, read_us: float) -> None:
 def of_the_grammars_cost(lab: Lab, costs: Mapping[int, Mapping[str, Estimate]]) -> None:
     """Claims the most that the grammar adds to a pass. `costs` is in percent, by width and then by state."""
     claim = partial(lab.claim, clock="device", better="lower", slack=0.5, method="events around four passes")
-    for id, width, tokens in [("grammar_cost", 1, "1 token"), ("grammar_cost_wide", 16, "16 tokens")]:
+    passes = [("grammar_cost", 1, "1 token"), ("grammar_cost_wide", 16, "16 tokens that copy earlier text")]
+    for id, width, tokens in passes:
         state, worst = max(costs[width].items(), key=lambda item: item[1].value)
-        what = f"Time that the grammar adds to a pass of {tokens}, at the worst state tried"
+        what = f"Time that the grammar adds to a greedy pass of {tokens}, at the worst state tried"
         claim(id, what, worst, "%", note=state)
 
 

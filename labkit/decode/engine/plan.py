@@ -64,7 +64,8 @@ class Plan:
 
     @property
     def splits(self) -> int:
-        """Gives the most splits of one head's keys. A wide pass should then have a block for each SM."""
+        """Gives the most splits of one head's keys."""
+        # A wide pass of a large group has more blocks yet, but a narrow one should keep half the SMs.
         blocks_a_split = 2 if WIDTH * self.config.group > _JOB_QUERIES else 1
         return min(max(self.multiprocessors // (self.config.kv_heads * blocks_a_split), 1), _MOST_SPLITS)
 

@@ -97,7 +97,6 @@ def test_the_forward_pass_compiles_and_its_buffers_are_the_hosts(name, sm):
         *(f"sizeof({struct}) == {nbytes[field]}" for field, struct in ACTIVATIONS.items()),
         f"sizeof(Moments) <= {nbytes['moments']}",
         f"sizeof(Pages) * {plan.config.layers} == {plan.cache_bytes(32)}",
-        f"sizeof(AttentionMemory) <= {plan.shared_bytes - 1024}",
     ]
     for kernel, product in PRODUCTS.items():
         matrix = plan.matrices()[kernel]

@@ -34,6 +34,8 @@ union AttentionMemory {
     PartialRow of_streams[STREAMS][JOB_QUERIES];  // once all is read
 };
 
+static_assert(sizeof(AttentionMemory) + 1024 <= SM_SHARED_BYTES);
+
 struct Partials {
     PartialRow row[KV_HEADS * JOBS_A_SPLIT][SPLITS][JOB_QUERIES];
 };

@@ -89,8 +89,8 @@ __device__ inline void walk_long_copy(const Tables& grammar, const PassTable& ne
 
 // A warp makes one word of each scored row's mask, which is all ones for an unmasked row. Row WIDTH of
 // `masks` gets the tokens that any row allows. It runs beside the last layer and the head, and needs nothing
-// of either. Only the end of the last pass read `masks`. Do not name it `mask`: that is a word of PTX, and it
-// crashes CUDA 13.0's compiler for sm_80 to sm_89.
+// of either. It writes without a wait, since only `choose` reads `masks` and the places that it adds.
+// Do not name it `mask`: that is a word of PTX, and it crashes CUDA 13.0's compiler for sm_80 to sm_89.
 extern "C" __global__ void __launch_bounds__(THREADS, 4)
     make_masks(const PassTable* next, const Posted* posted, GrammarState* state, unsigned* masks) {
     // One more block holds the head back until the last layer has ended, so it need not wait for this kernel.
@@ -125,11 +125,14 @@ __device__ inline int drawn(const Scores<true>& row, Key best, const Options& op
 }
 
 // For an unmasked row whose best token is forbidden: one block finds the best that is allowed. A thread walks
-// only the tokens that beat its warp's best so far.
-__device__ inline int best_allowed(const Scores<true>& row, const Tables& grammar, const Place& place,
+// only the tokens that beat its warp's best so far. That starts as the best of the grammar's own guesses, or
+// where little is allowed a warp would walk its whole share.
+__device__ inline int best_allowed(const Scores<true>& row, const Tables& grammar, Place& place,
                                    Scratch& scratch) {
     constexpr unsigned IN_FLIGHT = 8;
-    Key best = NOTHING;
+    const Tries guesses(grammar, place, scratch, candidates_at(grammar, place), NO_TOKEN);
+    const bool is_allowed = guesses.allowed >> threadIdx.x % 32 & 1;
+    Key best = warp_best(is_allowed ? candidate(row.noisy_one(guesses.token), guesses.token) : NOTHING);
 #pragma unroll 1
     for (unsigned first = 0; first < row.quads(); first += IN_FLIGHT * THREADS) {
         unsigned hopeful = 0;  // a bit for each of this thread's tokens

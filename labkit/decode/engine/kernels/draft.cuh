@@ -8,7 +8,7 @@
 // A pass reads the settled tokens that the cache lacks, and then guesses. The last settled one is the root.
 struct Draft {
     unsigned scored;    // a bit for each row whose logits choose the next token
-    unsigned unmasked;  // for each of those that gets no mask, since most tokens may follow it
+    unsigned unmasked;  // for each of those that gets no mask: most tokens may follow it, or it has no place
     unsigned repeated;  // for each that has the mask of the row before
     unsigned settled;   // tokens of the prompt and the reply
     unsigned walked;    // the rows that have a place. The rest are a long copy, which may be forbidden
@@ -204,10 +204,8 @@ public:
     // none, and make_masks walks them meanwhile.
     __device__ void score_copy(bool need_masks) {
         const unsigned copied = (~0u >> (32 - count)) & ~(~0u >> (32 - walked));
-        if (need_masks)
-            repeated |= walk_copy(grammar, place, scratch, places, row.token, walked, count);
-        else
-            wide |= copied;
+        wide |= copied;  // as any of them may be
+        if (need_masks) repeated |= walk_copy(grammar, place, scratch, places, row.token, walked, count);
         scored |= need_masks ? copied & ~0u >> (32 - walked) : copied;
     }
 
