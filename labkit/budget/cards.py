@@ -7,11 +7,14 @@ from pathlib import Path
 from labkit.budget.datasheets import DATASHEETS, datasheet
 from labkit.budget.timing import Predictor
 from labkit.decode.model.cost import Constants
+from labkit.decode.weights import Tiler
 from labkit.errors import LabkitError, UsageError
 from labkit.notebook.places import results_to_read
 from labkit.records.lookup import figures_in, figures_of, recorded
 from labkit.records.staleness import stale
 
+#: The budget lab's rows for the card, in the order that `Tiler.best_for` takes.
+TILER_ROWS = "card_sm", "card_multiprocessors", "card_shared_bytes"
 _OTHER_LABS = "l2_window", "trie_mask", "tool_call", "agent_turn", "budget"
 
 
@@ -31,7 +34,8 @@ def predictor_of(llama: Mapping[str, float], budget: Mapping[str, float]) -> Pre
     """Takes the figures of those two labs. It raises KeyError if the first lacks one of its constants."""
     constants = Constants(*(llama[each.name] for each in fields(Constants)))
     costs = {id.removeprefix("cost_"): figure for id, figure in budget.items() if id.startswith("cost_")}
-    return Predictor(constants, llama.get("wide_pass_cost"), costs)
+    tiler = Tiler.best_for(*(int(budget[id]) for id in TILER_ROWS)) if costs else None
+    return Predictor(constants, costs, tiler)
 
 
 def find_card(results: Path, name: str) -> Card:

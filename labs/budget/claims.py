@@ -2,24 +2,26 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import pandas as pd
 
 from common.peers.config_json import config_json
 from common.variants import Variant
-from labkit.budget import timing
-from labkit.budget.cards import predictor_of
+from labkit.budget.cards import TILER_ROWS, predictor_of
 from labkit.budget.footprint import Footprint, footprint_of
 from labkit.budget.timing import Predictor
-from labkit.decode.model import SHAPES
+from labkit.budget.work import PROMPT_TERMS, TOKEN_TERMS, WIDE_TERMS
 from labkit.lab import Lab
 
 METHOD = "host clock around a request, a median of three; against the prediction from the shape's config.json"
+_TERMS = TOKEN_TERMS | WIDE_TERMS | PROMPT_TERMS
 
 
+@cache
 def _footprint(shape: str, format: str) -> Footprint:
-    return footprint_of(config_json(SHAPES[shape]), format.removesuffix("_bits"))
+    return footprint_of(config_json(Variant(shape, format).config), format.removesuffix("_bits"))
 
 
 def predicted_us(predictor: Predictor, table: pd.DataFrame) -> pd.Series:
@@ -34,12 +36,12 @@ def predicted_us(predictor: Predictor, table: pd.DataFrame) -> pd.Series:
     )
 
 
-def fit(llama: Mapping[str, float], fitted: pd.DataFrame) -> Predictor:
+def fit(constants: Mapping[str, float], fitted: pd.DataFrame) -> Predictor:
     """Finds the costs that make the relative errors least: first the tokens', and then the prompts'."""
-    free = dict.fromkeys([*timing.TOKEN_TERMS, *timing.PROMPT_TERMS], 0.0)
-    predictor = replace(predictor_of(llama, {}), costs=free)
-    predictor = _fitted(predictor, list(timing.TOKEN_TERMS), fitted[fitted["new"] == 0])
-    return _fitted(predictor, list(timing.PROMPT_TERMS), fitted[fitted["new"] > 0])
+    free = {f"cost_{term}": 0.0 for term in _TERMS}
+    predictor = predictor_of(constants, {**constants, **free})
+    predictor = _fitted(predictor, [*TOKEN_TERMS], fitted[fitted["new"] == 0])
+    return _fitted(predictor, [*WIDE_TERMS, *PROMPT_TERMS], fitted[fitted["new"] > 0])
 
 
 def _fitted(predictor: Predictor, terms: Sequence[str], table: pd.DataFrame) -> Predictor:
@@ -69,9 +71,12 @@ def worst(table: pd.DataFrame) -> tuple[float, str]:
     return abs(row["error"]), f"of {len(table)}: {row['variant']}, {what} {row['cached']:,} cached, {times}"
 
 
-def of_the_costs(lab: Lab, predictor: Predictor) -> None:
-    """Claims the fitted costs, which `labkit budget` reads."""
-    for term, words in (timing.TOKEN_TERMS | timing.PROMPT_TERMS).items():
+def of_the_costs(lab: Lab, predictor: Predictor, constants: Mapping[str, float]) -> None:
+    """Claims what `labkit budget` reads: the sizes of the card, and the fitted costs."""
+    sizes = "Compute capability, times ten,", "Multiprocessors", "Bytes of shared memory in a multiprocessor"
+    for id, size in zip(TILER_ROWS, sizes, strict=True):
+        lab.claim(id, f"{size} of the card that labkit budget cuts a prompt up for", constants[id])
+    for term, words in _TERMS.items():
         statement = f"Time that labkit budget counts for {words}"
         lab.claim(
             f"cost_{term}", statement, predictor.costs[term], "µs", clock="host", method="a least-squares fit"

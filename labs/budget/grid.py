@@ -15,30 +15,36 @@ from labkit.gpu import Gpu
 
 FITTED = [
     Variant("135m", "16_bits"),
+    Variant("0.5b", "int4"),
+    Variant("0.6b", "fp8"),
     Variant("1b", "16_bits"),
     Variant("1b", "fp8"),
     Variant("1b", "int4"),
-    Variant("8b", "16_bits"),
-]
-UNFITTED = [
-    Variant("0.5b", "int4"),
-    Variant("0.6b", "fp8"),
     Variant("1.5b", "16_bits"),
     Variant("3b", "int4"),
     Variant("7b", "fp8"),
+    Variant("8b", "16_bits"),
+]
+#: The formula's terms were chosen without these, too.
+UNFITTED = [
+    Variant("360m", "16_bits"),
+    Variant("1.7b", "int4"),
+    Variant("2b", "16_bits"),
+    Variant("3.1b", "fp8"),
+    Variant("4b", "int4"),
 ]
 #: With no new tokens, one token of a reply is timed after the cached ones.
 FITTED_LENGTHS = [
     *(Prompt(0, cached) for cached in (128, 1024, 4096, 8000)),
-    *(Prompt(new) for new in (16, 48, 128, 256, 512, 1024, 2048, 8000)),
+    *(Prompt(new) for new in (16, 48, 128, 300, 512, 700, 1024, 2048, 8000)),
     *(Prompt(new, 5000) for new in (16, 128, 512)),
 ]
 UNFITTED_LENGTHS = [
-    *(Prompt(0, cached) for cached in (300, 3000, 16384)),
-    *(Prompt(new) for new in (100, 700, 3000, 16384)),
-    Prompt(24, 2000),
-    Prompt(300, 1000),
-    Prompt(1000, 12000),
+    *(Prompt(0, cached) for cached in (200, 2500, 16384)),
+    *(Prompt(new) for new in (80, 600, 3500, 16384)),
+    Prompt(20, 1500),
+    Prompt(350, 900),
+    Prompt(900, 14000),
 ]
 _STEPS, _SAMPLES = 8, 3
 

@@ -15,7 +15,7 @@ import pandas as pd
 from common.models import Model, errors, reference
 from labkit.decode import Checkpoint, Decoder
 from labkit.decode.engine import Sources
-from labkit.decode.model import SHAPES, cost, seeded, seeded_narrow
+from labkit.decode.model import SHAPES, Config, cost, seeded, seeded_narrow
 from labkit.errors import WrongResult
 from labkit.gpu import Gpu
 from labkit.gpu.source import compile_ahead
@@ -29,9 +29,24 @@ LOGIT_BOUND = 0.5
 _SPARE_BYTES = 2 * 2**30  # beside each model: its caches, its prompt pass, and a share of the CUDA context
 
 
+#: The library's shapes, and those that only the budget is tried on: SmolLM2 (360m, 1.7b),
+#: Qwen2.5-3B (3.1b), Qwen3-1.7B (2b) and Qwen3-4B.
+_SHAPES = SHAPES | {
+    "360m": replace(SHAPES["135m"], layers=32, hidden=960, heads=15, intermediate=2560),
+    "1.7b": replace(SHAPES["135m"], layers=24, hidden=2048, heads=32, group=1, intermediate=8192),
+    "2b": replace(SHAPES["0.6b"], hidden=2048, intermediate=6144),
+    "3.1b": replace(SHAPES["1.5b"], layers=36, hidden=2048, heads=16, group=8, intermediate=11008),
+    "4b": replace(SHAPES["0.6b"], layers=36, hidden=2560, heads=32, group=4, intermediate=9728),
+}
+
+
 class Variant(NamedTuple):
     shape: str
     format: str
+
+    @property
+    def config(self) -> Config:
+        return _SHAPES[self.shape]
 
     @property
     def name(self) -> str:
@@ -41,19 +56,19 @@ class Variant(NamedTuple):
         return Model(self.checkpoint(seed), seed, LOGIT_BOUND)
 
     def checkpoint(self, seed: int, **changes: Any) -> Checkpoint:
-        wide = seeded(replace(SHAPES[self.shape], **changes), seed, name=f"The {self.name}")
+        wide = seeded(replace(self.config, **changes), seed, name=f"The {self.name}")
         bits, group = FORMATS[self.format]
         return wide if bits == 16 else seeded_narrow(wide, bits, group, seed)
 
     def stored_bytes(self) -> float:
         """Counts the weights' own bytes, with no scales."""
-        config = SHAPES[self.shape]
+        config = self.config
         unnarrowed = cost.head_bytes(config) * (1 if config.tied else 2)
         return unnarrowed + (cost.stored_bytes(config) - unnarrowed) * FORMATS[self.format][0] / 16
 
     def read_bytes(self) -> float:
         """Counts those of them that a pass reads."""
-        config = SHAPES[self.shape]
+        config = self.config
         return self.stored_bytes() - (0 if config.tied else cost.head_bytes(config))
 
 

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from common.peers.config_json import config_json
-from labkit.budget.timing import PROMPT_TERMS, TOKEN_TERMS
+from labkit.budget.work import PROMPT_TERMS, TOKEN_TERMS, WIDE_TERMS
 from labkit.decode.model.shapes import SHAPES
 from labkit.records.record import RECORD, Record
 from labkit.records.writing import write_files
@@ -142,21 +142,19 @@ def budget(labkit, *arguments):
 
 def test_a_turn_is_its_prompt_and_then_a_pass_a_token(labkit, project, model):
     assert "labkit run budget" in budget(labkit, model)["not_predicted"]
-    write_record(project, "llama", FIGURES | {"wide_pass_cost": 1.25})
-    free = {f"cost_{term}": 0 for term in TOKEN_TERMS | PROMPT_TERMS}
-    write_record(project, "budget", free | {"cost_product": 2000})
+    free = {f"cost_{term}": 0 for term in TOKEN_TERMS | WIDE_TERMS | PROMPT_TERMS}
+    card = {"card_sm": 90, "card_multiprocessors": 132, "card_shared_bytes": 233472}
+    write_record(project, "budget", card | free | {"cost_activations": 1e5})
     write_record(project, "tool_call", {"speedup_only_drafts": 2, "speedup_allowed_rows": 2})
     found = budget(labkit, model, "--cached", 4000, "--prompt", 1000, "--reply", 20, "--conversations", 3)
     token, turn = found["predicted_us"] / 1000, found["turn"]
-    a_token = (
-        2 * 2 * 973_146_112 / 1e12
-    )  # ms: two operations for each weight of the layers, at 2 ms a trillion
+    a_token = 100 * 16 * 2048 / 1e9  # ms, for 16 layers of 2,048. An ordinary pass reads the last token
     assert (found["context"], found["not_predicted"]) == (5000, "")
-    assert turn["first_token_ms"] == pytest.approx(token + 1000 * a_token)
-    assert turn["first_token_uncached_ms"] == pytest.approx(token + 5000 * a_token)
+    assert turn["first_token_ms"] == pytest.approx(token + 999 * a_token)
+    assert turn["first_token_uncached_ms"] == pytest.approx(token + 4999 * a_token)
     assert turn["turn_ms"] == pytest.approx(turn["first_token_ms"] + 19 * token, rel=1e-3)
     assert turn["call_ms"] == pytest.approx(turn["first_token_ms"] + 4 * token, rel=1e-3)
-    assert turn["last_conversation_ms"] == 3 * turn["turn_ms"]
+    assert turn["last_conversation_ms"] == pytest.approx(3 * turn["turn_ms"])
     assert found["resident_bytes"] == 2 * 1_235_814_400 + 3 * 5000 * 32768
     assert (
         budget(labkit, model, "--cached", 4000, "--context", 5000, "--reply", 20)["turn"]["turn_ms"]

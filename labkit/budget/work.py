@@ -1,0 +1,111 @@
+"""The work in a pass and in a prompt, as amounts that the budget lab fits a cost to.
+
+Each term's cost is in µs, and is that lab's row `cost_<term>`. The tables give the words for one unit.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+
+from labkit.budget.footprint import Footprint
+from labkit.decode.engine.chunks import Chunk, Chunker
+from labkit.decode.engine.plan import Plan
+from labkit.decode.model import cost
+from labkit.decode.model.config import Config
+from labkit.decode.weights import Format, Tiler
+
+#: What narrow weights add to the time of their bytes.
+TOKEN_TERMS = {
+    "fp8": "a billion FP8 weights in a pass",
+    "int4": "a billion int4 weights in a pass",
+    "narrow_layer": "a layer of narrow weights in a pass",
+    "narrow_cache": "a GB of the cache in a pass of narrow weights",
+}
+#: What a pass of 16 tokens adds to a pass of one.
+WIDE_TERMS = {
+    "wide_layer": "a layer of a wide pass",
+    "wide_weights": "a billion of the layers' weights in a wide pass",
+    "wide_cache": "a GB of the cache in a wide pass",
+}
+#: A round is a job for each SM.
+PROMPT_TERMS = {
+    "layer": "a layer of a prompt's chunk",
+    "layer_narrow": "narrow weights in a layer of a prompt's chunk",
+    "layer_split": "split keys in a layer of a prompt's chunk",
+    "bytes": "a GB of weights in a prompt's chunk",
+    "columns": "a thousand columns in a round of a prompt's products",
+    "product": "a million columns times tokens in a round of a prompt's products",
+    "attention": "ten thousand keys times dimensions in a round of a prompt's attention",
+    "activations": "a billion of a prompt's activations",
+}
+_FORMATS = {8: "fp8", 4: "int4"}
+_JOB_QUERIES = 128  # of the prompt's attention
+
+
+def config_of(model: Footprint) -> Config:
+    assert model.config, "only the engine's own models get a prediction"
+    return model.config
+
+
+def token_work(model: Footprint, context: int) -> dict[str, float]:
+    if not model.narrow:
+        return {}
+    weights = {name: model.narrow[bits] / 1e9 for bits, name in _FORMATS.items() if bits in model.narrow}
+    return weights | {"narrow_layer": model.layers, "narrow_cache": model.cache_bytes(context) / 1e9}
+
+
+def wide_work(model: Footprint, context: int) -> dict[str, float]:
+    config = config_of(model)
+    return {
+        "wide_layer": model.layers,
+        "wide_weights": (cost.weight_bytes(config) - cost.head_bytes(config)) / 2e9,
+        "wide_cache": model.cache_bytes(context) / 1e9,
+    }
+
+
+def prompt_work(model: Footprint, tiler: Tiler, start: int, end: int) -> tuple[dict[str, float], int]:
+    """Counts the prompt pass's work on those positions, as the engine cuts it up, and the tokens it reads."""
+    plan = _plan(model, tiler)
+    chunks = Chunker(plan, tiler, end + 1).chunks(start, end)
+    work = defaultdict[str, float](float)
+    for chunk in chunks:
+        for term, amount in _in_a_layer(plan, tiler, chunk):
+            work[term] += amount * model.layers
+    layers = len(chunks) * model.layers
+    whole = {
+        "layer": layers,
+        "layer_narrow": layers if model.narrow else 0,
+        "bytes": len(chunks) * (model.weight_bytes - model.head_bytes) / 1e9,
+    }
+    return whole | work, sum(chunk.count for chunk in chunks)
+
+
+def _plan(model: Footprint, tiler: Tiler) -> Plan:
+    """Takes all the layers' matrices to be in the narrowest format."""
+    card = config_of(model), tiler.multiprocessors, tiler.shared_bytes
+    if not model.narrow:
+        return Plan(*card)
+    *matrices, _ = Plan(*card).matrices().values()
+    formats = tuple(Format(min(model.narrow), math.gcd(each.columns, 128)) for each in matrices)
+    return Plan(*card, (formats,) * model.layers)
+
+
+def _in_a_layer(plan: Plan, tiler: Tiler, chunk: Chunk) -> Iterator[tuple[str, float]]:
+    config = plan.config
+
+    def rounds(jobs: int) -> int:
+        return math.ceil(jobs / tiler.blocks)
+
+    for name in ("qkv", "out", "up", "down"):
+        matrix = plan.matrices()[name]
+        tokens, splits = getattr(chunk, name)
+        jobs = math.ceil(matrix.rows / tiler.job_rows) * math.ceil(chunk.count / tokens) * splits
+        columns = rounds(jobs) * matrix.columns / splits
+        yield "columns", columns / 1e3
+        yield "product", columns * tokens / 1e6
+
+    jobs = config.kv_heads * math.ceil(chunk.count * config.group / _JOB_QUERIES) * chunk.key_splits
+    keys = (chunk.cached + chunk.count / 2) / chunk.key_splits
+    yield "attention", rounds(jobs) * keys * config.head_dim / 1e4
+    yield "layer_split", chunk.key_splits > 1
+    yield "activations", chunk.count * config.hidden / 1e9
