@@ -27,11 +27,11 @@ class Predictor:
 
     def token_us(self, model: Footprint, context: int) -> float | None:
         config = config_of(model)
-        work = token_work(model, context)
-        if work and not self.costs:
-            return None
         saved = self._read_us(cost.weight_bytes(config) - model.weight_bytes)
-        return self.constants.predicted_us(config, context) - saved + self._time_of(work)
+        us = self.constants.predicted_us(config, context) - saved
+        if not model.narrow:
+            return us
+        return us + self._time_of(token_work(model, self.tiler)) if self.tiler else None
 
     def first_token_us(self, model: Footprint, new: int, cached: int) -> float | None:
         context = cached + new

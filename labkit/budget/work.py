@@ -9,23 +9,23 @@ from collections.abc import Iterator
 
 from labkit.budget.footprint import Footprint
 from labkit.decode.engine.chunks import Chunk, Chunker
-from labkit.decode.engine.plan import Plan
+from labkit.decode.engine.plan import Plan, rounded_up
 from labkit.decode.model import cost
 from labkit.decode.model.config import Config
-from labkit.decode.weights import Format, Tiler
+from labkit.decode.weights import TILE_ROWS, Format, Tiler
 
-#: What narrow weights add to the time of their bytes.
+#: What narrow weights add to the time of their bytes. A kernel lasts as long as its busiest SM, so each SM
+#: counts as if it had that one's share.
 TOKEN_TERMS = {
     "fp8": "a billion FP8 weights in a pass",
     "int4": "a billion int4 weights in a pass",
-    "narrow_layer": "a layer of narrow weights in a pass",
-    "narrow_cache": "a GB of the cache in a pass of narrow weights",
+    "idle": "a GB of narrow weights that idle SMs could have read in a pass",
 }
 #: What a pass of 16 tokens adds to a pass of one.
 WIDE_TERMS = {
     "wide_layer": "a layer of a wide pass",
     "wide_weights": "a billion of the layers' weights in a wide pass",
-    "wide_cache": "a GB of the cache in a wide pass",
+    "wide_attention": "a billion keys times query dimensions in a wide pass",
 }
 #: A round is a job for each SM.
 PROMPT_TERMS = {
@@ -47,11 +47,15 @@ def config_of(model: Footprint) -> Config:
     return model.config
 
 
-def token_work(model: Footprint, context: int) -> dict[str, float]:
-    if not model.narrow:
-        return {}
-    weights = {name: model.narrow[bits] / 1e9 for bits, name in _FORMATS.items() if bits in model.narrow}
-    return weights | {"narrow_layer": model.layers, "narrow_cache": model.cache_bytes(context) / 1e9}
+def token_work(model: Footprint, tiler: Tiler) -> dict[str, float]:
+    *matrices, _ = _plan(model, tiler).matrices().values()
+    weights = idle_bytes = 0
+    for matrix in matrices:
+        blocks = rounded_up(matrix.blocks, tiler.multiprocessors)
+        if_all_were_busy = blocks * matrix.tiles * TILE_ROWS * matrix.columns
+        weights += model.layers * if_all_were_busy
+        idle_bytes += model.layers * (matrix.format.nbytes(if_all_were_busy) - matrix.nbytes)
+    return {_FORMATS[_bits(model)]: weights / 1e9, "idle": idle_bytes / 1e9}
 
 
 def wide_work(model: Footprint, context: int) -> dict[str, float]:
@@ -59,7 +63,7 @@ def wide_work(model: Footprint, context: int) -> dict[str, float]:
     return {
         "wide_layer": model.layers,
         "wide_weights": (cost.weight_bytes(config) - cost.head_bytes(config)) / 2e9,
-        "wide_cache": model.cache_bytes(context) / 1e9,
+        "wide_attention": model.layers * context * config.heads * config.head_dim / 1e9,
     }
 
 
@@ -80,13 +84,17 @@ def prompt_work(model: Footprint, tiler: Tiler, start: int, end: int) -> tuple[d
     return whole | work, sum(chunk.count for chunk in chunks)
 
 
+def _bits(model: Footprint) -> int:
+    """Gives the commonest narrow width, which all the layers' matrices are taken to have."""
+    return max(model.narrow, key=lambda bits: model.narrow[bits])
+
+
 def _plan(model: Footprint, tiler: Tiler) -> Plan:
-    """Takes all the layers' matrices to be in the narrowest format."""
     card = config_of(model), tiler.multiprocessors, tiler.shared_bytes
     if not model.narrow:
         return Plan(*card)
     *matrices, _ = Plan(*card).matrices().values()
-    formats = tuple(Format(min(model.narrow), math.gcd(each.columns, 128)) for each in matrices)
+    formats = tuple(Format(_bits(model), math.gcd(each.columns, 128)) for each in matrices)
     return Plan(*card, (formats,) * model.layers)
 
 

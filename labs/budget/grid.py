@@ -25,13 +25,13 @@ FITTED = [
     Variant("7b", "fp8"),
     Variant("8b", "16_bits"),
 ]
-#: The formula's terms were chosen without these, too.
+#: The formula's terms were chosen without these models, though with their shapes in other formats.
 UNFITTED = [
-    Variant("360m", "16_bits"),
-    Variant("1.7b", "int4"),
-    Variant("2b", "16_bits"),
-    Variant("3.1b", "fp8"),
-    Variant("4b", "int4"),
+    Variant("360m", "fp8"),
+    Variant("1.7b", "16_bits"),
+    Variant("2b", "int4"),
+    Variant("3.1b", "int4"),
+    Variant("4b", "fp8"),
 ]
 #: With no new tokens, one token of a reply is timed after the cached ones.
 FITTED_LENGTHS = [
