@@ -131,6 +131,8 @@ def _best_of_vllm(times: ByCall) -> str:
 
 def of_vllm(lab: Lab, beside: pd.DataFrame | None, missing: str, version: str, what: str) -> None:
     """Claims our speed-up over the faster vLLM in each turn, and how far its replies are ours."""
+    if beside is not None:
+        what += f", of which vLLM had {beside['call'].nunique()}"
     for turn, (ending, words) in _TURNS.items():
         row = f"speedup_vs_vllm{ending}", f"vLLM's time for {words}, over ours: {what}"
         if beside is None:

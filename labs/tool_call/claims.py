@@ -76,7 +76,8 @@ def of_each_mechanism(lab: Lab, means: ByCall, passes: ByCall) -> None:
         else:
             lab.unsupported(id, what, f"Not installed: llguidance. Run {optional.REMEDY}.", optional=True)
     what = "Time of a pass with a tree of guesses, its drafting included, over that of a pass of one token"
-    dearer = (means / passes).ratio(DRAFTS, PLAIN)
+    fewer = passes.time(PLAIN).value / passes.time(DRAFTS).value
+    dearer = fewer * means.time(DRAFTS).value / means.time(PLAIN).value
     lab.claim("tree_pass_cost", what, dearer, "×", better="lower", clock="host", method=METHOD)
     what = "A/A control: our time for a tool call, minus a second copy of it"
     lab.claim("control", what, means.control(), "µs", clock="host", method=METHOD)

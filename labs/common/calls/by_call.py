@@ -1,8 +1,7 @@
 """Each arm's mean or median over the calls, with intervals from resampling them."""
 
 from collections.abc import Callable
-from copy import copy
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -27,13 +26,6 @@ class ByCall:
 
     def __contains__(self, arm: str) -> bool:
         return arm in self._all.index
-
-    def __truediv__(self, other: Self) -> Self:
-        """Divides by another column of the same table, whose calls are resampled alike."""
-        quotient = copy(self)
-        quotient._all = self._all / other._all
-        quotient._resampled = self._resampled / other._resampled
-        return quotient
 
     def of(self, figure: Callable[[Any], Any], neutral: float | None = None) -> Estimate:
         """Estimates `figure`, which gets the arms' centres by name, and `tokens`."""
