@@ -21,7 +21,7 @@ CHECKOUT = Path(__file__).parents[1]
 CARD = {"gpu": "NVIDIA Test 100", "driver": "580.1", "unit": f"test-{os.getpid()}", "sm": 90, "cpu": "A"}
 OTHER_CARD = {**CARD, "gpu": "NVIDIA Test 200"}
 #: Labs that still need their first live run. The tests that need their records fail, and must.
-UNRECORDED = {"agent_turn", "budget"}
+UNRECORDED = {"agent_turn"}
 BUSY = [{"lost_to_others": 0.5}] * 2
 
 
