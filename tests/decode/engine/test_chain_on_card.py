@@ -140,15 +140,15 @@ def test_a_token_that_gives_nan_spoils_only_those_after_it(gpu):
 
 
 @pytest.mark.unsanitized
-def test_a_value_that_overflows_float16_spoils_no_token_before_it(gpu):
+def test_a_value_that_overflows_float16_ends_the_request(gpu):
     model = small("llama 3", "float16", layers=1)
     weights = {name: each.copy() for name, each in model.weights.items()}
     weights["embed_tokens.weight"][:, 0] = 0
     weights["embed_tokens.weight"][7] = np.eye(model.config.hidden)[0]
     weights["layers.0.self_attn.v_proj.weight"][:, 0] = 60000  # which the norm makes ten times as much
     decoder = Decoder(gpu, Checkpoint("", model.config, weights))
-    before = decoder.logits(tools := list(range(10, 30)))
-    assert np.isfinite(before).all() and np.array_equal(decoder.logits([*tools, 7])[:20], before)
+    assert np.isfinite(decoder.logits(tools := list(range(10, 30)))).all()
+    assert decoder.generate([*tools, 7, 9], 3).reason == "dead end"
 
 
 @pytest.mark.unsanitized

@@ -73,12 +73,9 @@ struct Queries {
     uint4 row[KV_HEADS][WIDTH * GROUP][TERMS][HEAD_DIM / 8];
 };
 
-// Earlier tokens of a pass multiply a value by 0, so NaN or infinity would spread to them. Later ones still
-// get a NaN, from the key.
-__device__ inline float as_value(float x) {
-    constexpr float LARGEST = BFLOAT16 ? 3.38e38f : 65504;
-    return x == x ? fminf(fmaxf(x, -LARGEST), LARGEST) : 0;
-}
+// Earlier tokens of a pass multiply a value by 0, so NaN would spread to them. Later ones still get it, from
+// the key. An overflow stays infinite: that ends the request, where clamping it would give wrong tokens.
+__device__ inline float as_value(float x) { return x == x ? x : 0; }
 
 // The keys and values of 32 positions, as the tensor cores take them: a row of `key` is a position, and a row
 // of `value` is a dimension.
