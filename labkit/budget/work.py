@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from labkit.budget.footprint import Footprint
-from labkit.decode.engine.chunks import Chunk, Chunker
+from labkit.decode.engine.chunks import Chunk, Chunker, attention_jobs
 from labkit.decode.engine.plan import Plan, rounded_up
 from labkit.decode.model import cost
 from labkit.decode.model.config import Config
@@ -39,7 +39,6 @@ PROMPT_TERMS = {
     "activations": "a billion of a prompt's activations",
 }
 _FORMATS = {8: "fp8", 4: "int4"}
-_JOB_QUERIES = 128  # of the prompt's attention
 
 
 def config_of(model: Footprint) -> Config:
@@ -112,7 +111,7 @@ def _in_a_layer(plan: Plan, tiler: Tiler, chunk: Chunk) -> Iterator[tuple[str, f
         yield "columns", columns / 1e3
         yield "product", columns * tokens / 1e6
 
-    jobs = config.kv_heads * math.ceil(chunk.count * config.group / _JOB_QUERIES) * chunk.key_splits
+    jobs = attention_jobs(plan, chunk.count) * chunk.key_splits
     keys = (chunk.cached + chunk.count / 2) / chunk.key_splits
     yield "attention", rounds(jobs) * keys * config.head_dim / 1e4
     yield "layer_split", chunk.key_splits > 1

@@ -29,6 +29,11 @@ class Chunk(ctypes.Structure):
     )
 
 
+def attention_jobs(plan: Plan, tokens: int) -> int:
+    """Counts a chunk's jobs of attention, for each split of the keys."""
+    return plan.config.kv_heads * -(-tokens * plan.config.group // _JOB_QUERIES)
+
+
 @dataclass(frozen=True)
 class Chunker:
     plan: Plan
@@ -73,7 +78,7 @@ class Chunker:
     def _key_splits(self, cached: int, count: int) -> int:
         """Shares out the keys where few queries would leave SMs idle. Each split gets a step or more."""
         config = self.plan.config
-        jobs = config.kv_heads * -(-count * config.group // _JOB_QUERIES)
+        jobs = attention_jobs(self.plan, count)
         steps = (cached + count / 2) / _STEP_KEYS
         room = self.partial_bytes // (count * config.heads * (4 * self.plan.head_dim + 16))
         most = max(min(cached // _STEP_KEYS, room, _MOST_KEY_SPLITS), 1)
