@@ -12,7 +12,7 @@ from labkit.decode.engine.chunks import Chunk, Chunker, attention_jobs
 from labkit.decode.engine.plan import Plan, rounded_up
 from labkit.decode.model import cost
 from labkit.decode.model.config import Config
-from labkit.decode.weights import TILE_ROWS, Format, Tiler
+from labkit.decode.weights import TILE_ROWS, Format, Tiler, Tiling
 
 #: What narrow weights add to the time of their bytes. A kernel lasts as long as its busiest SM, so each SM
 #: counts as if it had that one's share.
@@ -99,20 +99,15 @@ def _plan(model: Footprint, tiler: Tiler) -> Plan:
 
 def _in_a_layer(plan: Plan, tiler: Tiler, chunk: Chunk) -> Iterator[tuple[str, float]]:
     config = plan.config
-
-    def rounds(jobs: int) -> int:
-        return math.ceil(jobs / tiler.blocks)
-
     for name in ("qkv", "out", "up", "down"):
         matrix = plan.matrices()[name]
-        tokens, splits = getattr(chunk, name)
-        jobs = math.ceil(matrix.rows / tiler.job_rows) * math.ceil(chunk.count / tokens) * splits
-        columns = rounds(jobs) * matrix.columns / splits
+        tiling = Tiling(*getattr(chunk, name))
+        columns = tiler.rounds(matrix, chunk.count, tiling) * matrix.columns / tiling.splits
         yield "columns", columns / 1e3
-        yield "product", columns * tokens / 1e6
+        yield "product", columns * tiling.tokens / 1e6
 
-    jobs = attention_jobs(plan, chunk.count) * chunk.key_splits
+    rounds = math.ceil(attention_jobs(plan, chunk.count) * chunk.key_splits / tiler.blocks)
     keys = (chunk.cached + chunk.count / 2) / chunk.key_splits
-    yield "attention", rounds(jobs) * keys * config.head_dim / 1e4
+    yield "attention", rounds * keys * config.head_dim / 1e4
     yield "layer_split", chunk.key_splits > 1
     yield "activations", chunk.count * config.hidden / 1e9

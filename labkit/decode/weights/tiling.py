@@ -70,6 +70,13 @@ class Tiler:
         """Gives the tiling that should be quickest. Wide jobs load least, but may leave SMs idle."""
         return min(self.tilings(matrix, most_splits), key=lambda tiling: self._cycles(matrix, tokens, tiling))
 
+    def rounds(self, matrix: Matrix, tokens: int, tiling: Tiling) -> int:
+        """Counts the jobs of the busiest block."""
+        cluster = self._cluster_blocks
+        jobs_down = cluster * -(-matrix.rows // (self.job_rows * cluster))
+        jobs = jobs_down * -(-tokens // tiling.tokens) * tiling.splits
+        return -(-jobs // self.blocks)
+
     def _three_stages_fit(self, matrix: Matrix, tokens: int) -> bool:
         columns = matrix.format.columns
         stage_bytes = matrix.format.nbytes(self.job_rows * columns) + 2 * tokens * columns
@@ -77,10 +84,6 @@ class Tiler:
 
     def _cycles(self, matrix: Matrix, tokens: int, tiling: Tiling) -> float:
         cluster = self._cluster_blocks
-        jobs_down = cluster * -(-matrix.rows // (self.job_rows * cluster))
-        jobs = jobs_down * -(-tokens // tiling.tokens) * tiling.splits
-        waves = -(-jobs // self.blocks)
-
         columns = matrix.columns / tiling.splits
         sums = self.job_rows * tiling.tokens
         multiplying = 2 * sums * columns / _OPERATIONS_A_CYCLE
@@ -88,4 +91,4 @@ class Tiler:
         job = _JOB_CYCLES + max(multiplying, loaded / _BYTES_A_CYCLE) + sums / _SUMS_A_CYCLE
 
         partial_bytes = 4 * (tiling.splits - 1) * tokens * matrix.rows  # which another kernel reads
-        return waves * job + partial_bytes / (self.blocks * _BYTES_A_CYCLE / 2)
+        return self.rounds(matrix, tokens, tiling) * job + partial_bytes / (self.blocks * _BYTES_A_CYCLE / 2)
