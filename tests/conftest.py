@@ -20,15 +20,7 @@ pytest_plugins = ["tests.on_card", "tests.lab.toy"]
 CHECKOUT = Path(__file__).parents[1]
 CARD = {"gpu": "NVIDIA Test 100", "driver": "580.1", "unit": f"test-{os.getpid()}", "sm": 90, "cpu": "A"}
 OTHER_CARD = {**CARD, "gpu": "NVIDIA Test 200"}
-#: Labs that still need their first live run. The tests that need their records fail, and must.
-UNRECORDED = {"agent_turn"}
 BUSY = [{"lost_to_others": 0.5}] * 2
-
-
-def needing_records(names):
-    """Lists labs as a test's parameters."""
-    awaited = pytest.mark.xfail(reason="it has no record yet", strict=True)
-    return [pytest.param(name, marks=awaited) if name in UNRECORDED else name for name in names]
 
 
 def make_claim(measured=10.0, id="cost", **fields):

@@ -5,7 +5,7 @@ import pytest
 from common.dram import DEFAULT_MIB, table_bytes, too_small
 from labkit.notebook.document import labs_in
 from labkit.records.entries import entries
-from tests.conftest import CHECKOUT, UNRECORDED
+from tests.conftest import CHECKOUT
 
 MiB, GiB = 2**20, 2**30
 
@@ -34,4 +34,4 @@ def test_every_default_lab_fits_a_card_of_8_gb(monkeypatch):
         peak = max(about["peak_bytes"] for name, about in record.steps.items() if not name.endswith("_8b"))
         shrinks = 2 if "table_mib" in record.parameters else 1  # as the first test shows
         assert peak / shrinks < 8e9 - GiB, record.lab  # which leaves room for the CUDA context
-    assert {record.lab for record in records} == set(labs_in(CHECKOUT / "labs")) - UNRECORDED
+    assert {record.lab for record in records} == set(labs_in(CHECKOUT / "labs"))

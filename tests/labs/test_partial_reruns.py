@@ -8,7 +8,6 @@ import pytest
 from labkit.errors import UsageError
 from labkit.notebook.document import labs_in
 from labkit.records.lookup import NotRecorded
-from tests.conftest import needing_records
 from tests.labs.cells import Reader, replays
 from tests.on_card import LABS
 
@@ -18,7 +17,7 @@ def replaying(monkeypatch):
     monkeypatch.setenv("LABKIT_RUN", json.dumps({"live": False}))
 
 
-@pytest.mark.parametrize("lab", needing_records(labs_in(LABS)))
+@pytest.mark.parametrize("lab", labs_in(LABS))
 def test_a_changed_parameter_is_refused_until_the_cells_that_it_reaches_have_run(
     in_labs, monkeypatch, tmp_path, lab
 ):

@@ -18,7 +18,7 @@ from labkit.records import table
 from labkit.records.entries import entries
 from labkit.records.headlines import headline_markdown
 from labkit.records.record import Record
-from tests.conftest import CHECKOUT, needing_records, read_rows, snapshot
+from tests.conftest import CHECKOUT, read_rows, snapshot
 from tests.labs.cells import lifted, replayed, replays
 
 RESULTS = CHECKOUT / "results"
@@ -109,7 +109,7 @@ def test_no_claim_or_plot_shares_a_statement_with_a_measurement_and_so_gets_hash
     assert hashed and not [text for text in hashed if re.search(r"claim\(|lab\.figure|plots\.|^what", text)]
 
 
-@pytest.mark.parametrize("name", needing_records(labs_in(CHECKOUT / "labs")))
+@pytest.mark.parametrize("name", labs_in(CHECKOUT / "labs"))
 def test_a_notebook_is_committed_with_outputs_and_without_timing_noise(name):
     notebook = labs_in(CHECKOUT / "labs")[name]
     text = notebook.path.read_text(encoding="utf-8")
