@@ -37,7 +37,7 @@ class SecondEngine(UserWarning):
 class Decoder:
     """One request at a time, on `gpu`'s stream and in its memory.
 
-    `context` is the most tokens in a prompt and its reply, and sets the size of the cache. `engine` is
+    `context` is the most tokens in a prompt and its reply. The chain's cache grows up to that. `engine` is
     "chain", "resident", "staged", or "auto" for the one that suits the card and the model. `l2_window` needs
     the staged engine, and holds a set-aside for as long as `gpu`. `kernels` is an edited copy of the
     engine's folder. `priority` is "high", or CUDA's own number: 0, or below it for a higher one.

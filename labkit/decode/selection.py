@@ -19,7 +19,7 @@ _LONGEST_USUAL_CONTEXT = 16384
 
 
 def usual_context(config: Config) -> int:
-    """Gives the default context. The Llama family's own is often too long to hold a cache for."""
+    """Gives the default context. The Llama family's own is often longer than any that was checked."""
     return config.positions if config.model_type == NEOX else min(config.positions, _LONGEST_USUAL_CONTEXT)
 
 

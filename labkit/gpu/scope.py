@@ -73,8 +73,9 @@ class Gpu:
 
     def empty(self, shape: int | tuple[int, ...], dtype: DTypeLike) -> DeviceArray:
         shape = tuple(map(int, shape if isinstance(shape, tuple) else (shape,)))
-        pointer = self._allocate(math.prod(shape) * np.dtype(dtype).itemsize)
-        return DeviceArray(pointer, shape, np.dtype(dtype), self.stream)
+        nbytes = math.prod(shape) * np.dtype(dtype).itemsize
+        pointer = self.own_memory(nbytes, lambda: cu.cuMemAlloc(max(nbytes, 1)), driver.cuMemFree)
+        return DeviceArray(int(pointer), shape, np.dtype(dtype), self.stream)
 
     def zeros(self, shape: int | tuple[int, ...], dtype: DTypeLike) -> DeviceArray:
         array = self.empty(shape, dtype)
@@ -119,25 +120,26 @@ class Gpu:
         cu.cuGraphUpload(executable, self.stream)
         return executable
 
-    def _allocate(self, nbytes: int) -> int:
+    def own_memory(self, nbytes: int, allocate: Callable[[], _T], free: Callable[[_T], object]) -> _T:
+        """Owns what `allocate` gives, and counts its bytes. If the card is full, the error has the sizes."""
         root = self._root
         try:
-            pointer = cu.cuMemAlloc(max(nbytes, 1))
+            memory = allocate()
         except CudaError as error:
             if error.status != "CUDA_ERROR_OUT_OF_MEMORY":
                 raise
-            free, total = cu.cuMemGetInfo()
+            left, total = cu.cuMemGetInfo()
             raise CudaError(
                 error.call,
                 error.status,
                 f"Needed {nbytes / 2**20:,.0f} MiB on top of the {root._allocated / 2**20:,.0f} MiB "
-                f"that this scope holds; {free / 2**20:,.0f} of {total / 2**20:,.0f} MiB are free.",
+                f"that this scope holds; {left / 2**20:,.0f} of {total / 2**20:,.0f} MiB are free.",
             ) from None
 
-        def release(pointer: Any) -> None:
-            driver.cuMemFree(pointer)
+        def release(memory: _T) -> None:
+            free(memory)
             root._allocated -= nbytes
 
         root._allocated += nbytes
         root.peak_bytes = max(root.peak_bytes, root._allocated)
-        return int(self.own(pointer, release))
+        return self.own(memory, release)

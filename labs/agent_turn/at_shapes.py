@@ -23,15 +23,13 @@ from agent_turn.vllm_peer import Vllm
 from common.calls.call import CONTEXT, Call, Scriptwriter
 from common.calls.own_calls import OWN_CALLS
 from common.calls.padded_tokenizer import SMOLLM2
-from common.calls.scripted import Scripted
+from common.calls.scripted import Scripted, tail_loop
 from common.first_token import Prompt, check_prompt, first_token
 from common.peers.config_json import config_json
 from common.variants import Variant, against_numpy, sampled_in_turn
-from labkit.decode.engine import Chain
 from labkit.decode.model import SHAPES, cost
-from labkit.decode.request import Run, looping
 from labkit.errors import WrongResult
-from labkit.gpu import Gpu, Launch, Source
+from labkit.gpu import Gpu, Source
 from labkit.measure import Timer
 
 TURN = Prompt(512, cached=5000)
@@ -115,20 +113,12 @@ def _started(variant: Variant, python: str, device: int) -> Iterator[Vllm]:
             yield vllm
 
 
-def _scripted_loop(chain: Chain, follow_script: Launch) -> Run:
-    def one_pass(handle: object) -> list[Launch]:
-        *forward, choose = chain.constrained.one_pass(handle)
-        return [*forward, follow_script, choose]
-
-    return looping(chain, "tail", chain.constrained.begin, one_pass, chain.next_pass.running)
-
-
 def _compared(
     gpu: Gpu, variant: Variant, vllm: Vllm, calls: Sequence[Call], script: Source, seed: int
 ) -> pd.DataFrame:
     model = variant.model(seed)
     check_prompt(gpu, model, TURN)
-    rig = Scripted(gpu, model.checkpoint, script, _scripted_loop)
+    rig = Scripted(gpu, model.checkpoint, script, tail_loop)
     decoder = model.decoder(gpu, context=TURN.length + _STEPS + 1)
     tokens = int(fmean(len(call.script) for call in calls))
     passes = int(fmean(len(call.passes()) for call in calls))

@@ -1,7 +1,7 @@
 """The GPU memory that a decoder takes, beside what its weights and its KV cache need.
 
 The driver's count of free memory is read before a decoder of the default context is built, and again after
-its first request.
+a request that fills that context.
 """
 
 import pandas as pd
@@ -14,7 +14,7 @@ from labkit.gpu import Gpu, cu
 def memory(gpu: Gpu, model: Model) -> pd.DataFrame:
     free_before, _ = cu.cuMemGetInfo()
     decoder = Decoder(gpu, model.checkpoint, engine="chain")
-    model.request(decoder, model.prompt(), 2)
+    model.request(decoder, model.prompt(decoder.context - 2), 2)
     free_after, _ = cu.cuMemGetInfo()
     weights = 2 * decoder.config.parameters - model.saved_bytes()
     needed = weights + model.facts()["cache_bytes"] * decoder.context

@@ -43,7 +43,7 @@ def _built(gpu: Gpu, model: Model, variant: Variant) -> tuple[Decoder, float]:
     """Builds a decoder, and gives the percentage of memory that it takes beyond its weights and its cache."""
     free_before, _ = cu.cuMemGetInfo()
     decoder = Decoder(gpu, model.checkpoint, context=_CONTEXT)
-    model.request(decoder, model.prompt(), 2)
+    model.request(decoder, model.prompt(_CONTEXT - 2), 2)  # which makes the cache take all its memory
     free_after, _ = cu.cuMemGetInfo()
     needed = variant.stored_bytes() + cost.cache_bytes(decoder.config, _CONTEXT)
     return decoder, 100 * ((free_before - free_after) / needed - 1)

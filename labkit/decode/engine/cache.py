@@ -7,16 +7,22 @@ from numpy.typing import NDArray
 
 from labkit.decode.engine.plan import PAGE_POSITIONS, Plan
 from labkit.gpu import Gpu
+from labkit.gpu.growing import GrowingRows
 
 
 class Cache:
-    """It holds one text: the latest prompt, and its reply as far as that was read."""
+    """It holds one text: the latest prompt, and its reply as far as that was read.
 
-    def __init__(self, gpu: Gpu, plan: Plan, context: int) -> None:
+    It takes memory as the texts get longer, or all of it `at_once`, and keeps that as long as `gpu`.
+    """
+
+    def __init__(self, gpu: Gpu, plan: Plan, context: int, at_once: bool = False) -> None:
         layers = plan.config.layers
-        #: For each layer, an array of `Pages`, as in kernels/model.cuh.
-        self.pages = gpu.empty((layers, plan.cache_bytes(context) // layers), np.uint8)
-        self.pages_a_layer = -(-context // PAGE_POSITIONS)
+        page_bytes = plan.cache_bytes(PAGE_POSITIONS) // layers
+        self._layers = GrowingRows(gpu, layers, _pages(context), page_bytes, at_once)
+        #: For each layer, an array of `Pages`, as in kernels/model.cuh. Only `room` positions have memory.
+        self.pages = self._layers.array
+        self.pages_a_layer = self._layers.stride
         #: Where each pass's last kernel writes `length`.
         self.length_word = gpu.mapped(1, np.uint32)
         self._text = np.zeros(context, np.int64)
@@ -28,9 +34,17 @@ class Cache:
         return int(self.length_word.host[0])
 
     @property
+    def room(self) -> int:
+        """Counts the positions that it has memory for."""
+        return self._layers.length * PAGE_POSITIONS
+
+    @property
     def reply_length(self) -> int:
         """Counts the tokens of the latest reply that it holds. Only the outbox says which they are."""
         return max(self.length - self._prompt_length, 0)
+
+    def make_room(self, positions: int) -> None:
+        self._layers.grow(_pages(positions))
 
     def forget(self, keep: int = 0) -> None:
         """Drops all but the first `keep` positions."""
@@ -47,3 +61,7 @@ class Cache:
         self._text[kept : len(prompt)] = prompt[kept:]
         self._prompt_length = len(prompt)
         return kept
+
+
+def _pages(positions: int) -> int:
+    return -(-positions // PAGE_POSITIONS)

@@ -28,18 +28,24 @@ class Chain(Mailbox):
     samples = True
 
     def __init__(
-        self, gpu: Gpu, checkpoint: Checkpoint, context: int, kernels: Path = KERNELS, priority: Priority = 0
+        self,
+        gpu: Gpu,
+        checkpoint: Checkpoint,
+        context: int,
+        kernels: Path = KERNELS,
+        priority: Priority = 0,
+        cache_at_once: bool = False,
     ) -> None:
         self._sources = Sources(gpu, checkpoint, kernels)
         self.plan = plan = self._sources.plan
-        _refuse_if_too_large(plan, context, checkpoint.name)
+        _refuse_if_too_large(plan, checkpoint.name)
         super().__init__(gpu, context, priority, ctypes.sizeof(Options))
         self._options = Options.from_address(self.from_host.pointer + ctypes.sizeof(PostedRequest))
         self._kernels = kernels
 
         self._weights = weights = gpu.once(Weights, checkpoint, plan)
         self.next_pass = NextPass(gpu)
-        self.cache = Cache(gpu, plan, context)
+        self.cache = Cache(gpu, plan, context, cache_at_once)
         self.forward = Forward(gpu, self._sources, weights, self.cache, self.next_pass)
         self._parts = Parts(plan, self, self.next_pass, self.cache, self.forward)
         self.sampled = Sampled(self._parts, kernels)
@@ -64,6 +70,8 @@ class Chain(Mailbox):
 
     def post(self, request: Request) -> int:
         """Also queues the prompt pass, for the positions that need no logits. `unread` counts the rest."""
+        # First, so that a request which finds the card full changes nothing. Its last token is never read.
+        self.cache.make_room(len(request.prompt) + request.cap - 1)
         cached_reply = self.reply(self.cache.reply_length)
         reused = self.cache.cut_to(request.prompt, cached_reply, most=request.first_scored)
         options = self._options
@@ -99,13 +107,8 @@ def chain_engine(chain: Chain, *, loop: Loop = "tail", programmatic: bool = True
     return Engine(chain, lambda: loop_of(chain.choice)(), "chain")
 
 
-def _refuse_if_too_large(plan: Plan, context: int, name: str) -> None:
+def _refuse_if_too_large(plan: Plan, name: str) -> None:
     card = cu.cuMemGetInfo()[1] / _GIB
     weights = plan.weight_bytes / _GIB
-    cache = plan.cache_bytes(context) / _GIB
-    if weights + cache > card:
-        remedy = " Pass a shorter context=." if weights < card else ""
-        raise Unsupported(
-            f"{name} needs {weights + cache:,.1f} GiB, and this card has {card:,.1f} GiB: "
-            f"{weights:,.1f} GiB of weights and {cache:,.1f} GiB for a context of {context:,} tokens.{remedy}"
-        )
+    if weights > card:
+        raise Unsupported(f"{name} has {weights:,.1f} GiB of weights, and this card has {card:,.1f} GiB.")

@@ -8,7 +8,7 @@ import numpy as np
 from common.calls.call import CONTEXT, MOST_TOKENS, Call
 from labkit.decode import Checkpoint, Decoder
 from labkit.decode.engine import WIDTH, Chain
-from labkit.decode.request import Engine, Request, Run, capture_pass
+from labkit.decode.request import Engine, Request, Run, capture_pass, looping
 from labkit.gpu import DeviceArray, Gpu, Launch, Source
 from labkit.gpu.defines import with_defines
 from labkit.gpu.graphs import set_attribute
@@ -67,6 +67,16 @@ class Scripted:
     def replayed(self, launches: list[Launch]) -> Run:
         """Captures `launches`, and gives the function that replays them."""
         return self.chain.launcher(capture_pass(self.gpu, launches))
+
+
+def tail_loop(chain: Chain, follow_script: Launch) -> Run:
+    """Repeats the pass on the card, with the script between the output head and the choice."""
+
+    def one_pass(handle: object) -> list[Launch]:
+        *forward, choose = chain.constrained.one_pass(handle)
+        return [*forward, follow_script, choose]
+
+    return looping(chain, "tail", chain.constrained.begin, one_pass, chain.next_pass.running)
 
 
 def begin_constrained(chain: Chain, call: Call, words: DeviceArray, cap: int, *, draft: bool) -> None:

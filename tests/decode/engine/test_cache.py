@@ -12,7 +12,8 @@ ON_THE_HOST = SimpleNamespace(empty=np.empty, mapped=lambda *array: SimpleNamesp
 
 
 def test_it_keeps_the_longest_shared_prefix_whatever_was_read():
-    random, cache = np.random.default_rng(0), Cache(ON_THE_HOST, Plan(FAMILY["llama"], 132, 2**17), 64)
+    random = np.random.default_rng(0)
+    cache = Cache(ON_THE_HOST, Plan(FAMILY["llama"], 132, 2**17), 64, at_once=True)
     held, reply, into_replies = [], [], 0
     for _ in range(2000):
         prompt = [*held[: random.integers(25)], *random.integers(2, size=random.integers(1, 5)).tolist()]

@@ -218,10 +218,8 @@ def test_the_coherence_check_passes_the_chain_and_catches_a_blind_one(gpu, tmp_p
 
 @pytest.mark.unsanitized
 def test_a_model_too_large_for_the_card_is_refused_with_both_sizes(gpu):
-    model = seeded(replace(SHAPES["8b"], positions=2**24), name="big")
-    with pytest.raises(
-        Unsupported, match=r"big needs 2,063\.0 GiB, and this card has \d.*15\.0 GiB of weights"
-    ):
-        Decoder(gpu, model, context=2**24)
+    model = seeded(replace(SHAPES["8b"], layers=1024), name="big")
+    with pytest.raises(Unsupported, match=r"big has 418\.0 GiB of weights, and this card has \d"):
+        Decoder(gpu, model)
     with pytest.raises(UsageError, match="for GPT-NeoX, not llama"):
         Decoder(gpu, MODEL, engine="staged")

@@ -1,0 +1,1 @@
+"""The code of `cache_copy` that no other lab uses."""

@@ -1,0 +1,12 @@
+"""The names of the arms and directions of `cache_copy`."""
+
+WHOLE = "one unbroken copy"
+KERNEL = "a kernel"
+BATCH = "a batch"
+OVERLAPPING = "a batch, overlap flag"
+EACH = "a copy a page"
+QUEUED = "a copy a page, queued ahead"
+PAGEABLE_WHOLE = "pageable, one unbroken copy"
+PAGEABLE_BATCH = "pageable, a batch"
+ALONE = "no copy"
+IN, OUT = "to the card", "to the host"

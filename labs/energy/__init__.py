@@ -1,0 +1,1 @@
+"""The code of `energy` that no other lab uses."""

@@ -1,0 +1,1 @@
+"""The code of `virtual_memory` that no other lab uses."""

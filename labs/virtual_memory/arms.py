@@ -1,0 +1,10 @@
+"""The names of the arms of `virtual_memory`."""
+
+AT_START = "all at the start"
+MAP = "map a granule"
+MAP_MANY = "map 32 granules"
+COPY = "copy to a larger block"
+POOL = "a block from a pool"
+KEPT = "a block from a pool that keeps memory"
+IDLE, BESIDE = "idle", "beside the decoder"
+ALLOCATED, MAPPED = "one allocation", "mapped granules"
