@@ -32,7 +32,7 @@ def with_rates(samples: pd.DataFrame) -> pd.DataFrame:
 
 def best(rates: Comparison) -> str:
     """Names the quickest way that a program has for scattered pages."""
-    return max((KERNEL, BATCH, OVERLAPPING, EACH), key=lambda arm: rates.time(arm).value)
+    return max((KERNEL, BATCH, EACH), key=lambda arm: rates.time(arm).value)
 
 
 def of_the_rates(lab: Lab, inward: Comparison, outward: Comparison) -> None:
@@ -45,7 +45,8 @@ def of_the_rates(lab: Lab, inward: Comparison, outward: Comparison) -> None:
     what = speedup.format("a kernel", "a batch")
     claim("kernel_speedup", what, inward.ratio(KERNEL, BATCH), "×", better="higher")
     with lab.folded("Each arm's rate to the card"):
-        for arm, (id, how) in _ARMS.items():
+        for arm in (arm for arm in _ARMS if arm in inward.rounds):
+            id, how = _ARMS[arm]
             what = f"Rate at which 32 MiB go to the card {how}"
             if arm == QUEUED:
                 lab.claim(f"rate_{id}", what, inward.time(arm), "GB/s", method="events, behind a held stream")

@@ -2,9 +2,9 @@
 
 from functools import partial
 
-import numpy as np
 import pandas as pd
 
+from energy import instrument
 from energy.arms import DRAFTED, IDLE, PROMPT, SLEEPING, SPINNING, TOKENS, UNDRAFTED
 from energy.loads import PROMPT_TOKENS, SLEEP_US
 from labkit.lab import Lab
@@ -23,55 +23,15 @@ _WORK = {
 }
 
 
-def changes(trace: pd.DataFrame, column: str) -> pd.DataFrame:
-    """Keeps the readings at which that column changed."""
-    return trace[trace[column].diff().fillna(0) != 0]
-
-
-def counter_watts(trace: pd.DataFrame) -> pd.DataFrame:
-    """Gives the counter's slope over each tick, at the tick's end."""
-    ticks = changes(trace, "joules")
-    return ticks.assign(slope=ticks["joules"].diff() / ticks["s"].diff()).dropna(subset="slope")
-
-
-def window(trace: pd.DataFrame) -> float:
-    """Finds the seconds that the power reading is a mean over, from its fall after the load ends.
-
-    A mean over a window falls in a straight line, so it takes 60% of the window from 80% down to 20%.
-    """
-    ended = trace["s"][trace["busy"]].max()
-    busy, idle = trace["watts"][trace["busy"]].iloc[-1], trace["watts"].iloc[-1]
-    falling = changes(trace[trace["s"] > ended - 0.2], "watts")
-    fallen = ((busy - falling["watts"]) / (busy - idle)).cummax()
-    start, end = np.interp([0.2, 0.8], fallen, falling["s"])
-    return (end - start) / 0.6
-
-
-def steady(trace: pd.DataFrame) -> tuple[float, float]:
-    """Gives the counter's watts over the load's last second, and the power reading at its end."""
-    last = (
-        changes(trace, "joules")
-        .query("busy")
-        .pipe(lambda ticks: ticks[ticks["s"] >= ticks["s"].max() - 1.05])
-    )
-    first, final = last.iloc[0], last.iloc[-1]
-    return (final["joules"] - first["joules"]) / (final["s"] - first["s"]), final["watts"]
-
-
 def of_the_instrument(lab: Lab, trace: pd.DataFrame) -> None:
-    claim = partial(lab.claim, clock="host", method="NVML, polled without pause around a load of two seconds")
-    tick = 1000 * changes(trace, "joules")["s"].diff().median()
+    claim = partial(lab.claim, clock="host", method="NVML, polled throughout a step in the load")
     note = f"one poll took {1000 * trace['s'].diff().median():.1f} ms"
-    claim("counter_tick", "Time between two changes of NVML's energy counter", tick, "ms", note=note)
+    what = "Time between two changes of NVML's energy counter"
+    claim("counter_tick", what, 1000 * instrument.tick(trace), "ms", note=note)
     documented = None if lab.card["sm"] == 80 else "power_is_averaged"
-    claim(
-        "power_window",
-        "Time that NVML's power reading is a mean over",
-        window(trace),
-        "s",
-        documented=documented,
-    )
-    slope, reading = steady(trace)
+    what = "Time that NVML's power reading is a mean over"
+    claim("power_window", what, instrument.window(trace), "s", documented=documented)
+    slope, reading = instrument.steady(trace)
     what = "Slope of NVML's energy counter under a steady load, over its power reading"
     note = f"{slope:.0f} W against {reading:.0f}"
     claim("counter_over_reading", what, slope / reading, "×", documented="energy_in_millijoules", note=note)
@@ -80,11 +40,12 @@ def of_the_instrument(lab: Lab, trace: pd.DataFrame) -> None:
 class Energies:
     """Joules for each unit of an arm's work, with the idle power and without it."""
 
-    def __init__(self, samples: pd.DataFrame) -> None:
+    def __init__(self, samples: pd.DataFrame, tick: float) -> None:
+        samples = samples.assign(watts=samples["joules"] / instrument.in_whole_ticks(samples["s"], tick))
         self.watts = Comparison(samples, "watts")
         idle = samples["block"].map(samples[samples["arm"] == IDLE].groupby("block")["watts"].median())
-        self.whole = Comparison(samples.assign(joules=samples["watts"] / samples["rate"]), "joules")
-        self.added = Comparison(samples.assign(joules=(samples["watts"] - idle) / samples["rate"]), "joules")
+        self.whole = Comparison(samples.assign(each=samples["watts"] / samples["rate"]), "each")
+        self.added = Comparison(samples.assign(each=(samples["watts"] - idle) / samples["rate"]), "each")
 
 
 def of_the_waits(lab: Lab, watts: Comparison) -> None:

@@ -12,6 +12,7 @@ from common.calls.scripted import Scripted, tail_loop
 from common.models import Model
 from common.variants import Variant
 from energy.arms import DRAFTED, IDLE, PROMPT, SLEEPING, SPINNING, TOKENS, UNDRAFTED
+from labkit.decode import Checkpoint
 from labkit.decode.grammar import TokenizerUnavailable
 from labkit.errors import WrongResult
 from labkit.gpu import Gpu, Source
@@ -72,11 +73,11 @@ def tokens(gpu: Gpu, models: dict[str, Model]) -> dict[str, Load]:
     return {TOKENS[format]: writing(model) for format, model in models.items()} | {PROMPT: read}
 
 
-def a_call(model: Model) -> Call | None:
+def a_call(checkpoint: Checkpoint) -> Call | None:
     """Prepares one of our own calls. Gives None if the tokenizer cannot be had."""
     [case] = (case for case in OWN_CALLS if case.id == _USUAL_CALL)
     try:
-        return Scriptwriter(SMOLLM2, model.checkpoint.config.vocabulary).prepared(case)
+        return Scriptwriter(SMOLLM2, checkpoint.config.vocabulary).prepared(case)
     except TokenizerUnavailable:
         return None
 

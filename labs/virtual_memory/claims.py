@@ -8,6 +8,7 @@ from labkit.lab import Lab
 from labkit.measure import Comparison, Estimate
 from virtual_memory.arms import ALLOCATED, AT_START, BESIDE, COPY, IDLE, KEPT, MAP, MAP_MANY, MAPPED, POOL
 from virtual_memory.in_the_decoder import CACHED, CONTEXT
+from virtual_memory.timers import REPLY_TOKENS
 
 METHOD = "host clock, Python included; the mean of 16 growths in a row, of a cache of 256 MiB"
 _NO_POOLS = "this card has no stream-ordered allocator"
@@ -69,7 +70,7 @@ def of_the_stalls(lab: Lab, meanwhile: pd.DataFrame) -> None:
             )
             method = "the card's clock at the end of each pass of the 1b shape"
             lab.claim(f"stall_{id}", what, stall(meanwhile, arm), "µs", method=method, note=note)
-            what = f"Time to grow a cache {how}, while a decoder writes a reply of 24 tokens"
+            what = f"Time to grow a cache {how}, while a decoder writes a reply of {REPLY_TOKENS} tokens"
             lab.claim(f"grow_time_{id}_beside", what, times.time(arm), "µs", clock="host", method=METHOD)
 
 
@@ -88,7 +89,7 @@ def of_the_calls(lab: Lab, calls: pd.DataFrame) -> None:
         for name in ("cuMemCreate", "cuMemMap", "cuMemSetAccess", "cuMemUnmap"):
             times = Comparison(calls, name)
             note = f"{times.time(IDLE).value:,.0f} µs on an idle card"
-            what = f"Time of {name} for one granule, while a decoder writes a reply of 10 tokens"
+            what = f"Time of {name} for one granule, while a decoder writes a reply of {REPLY_TOKENS} tokens"
             id = name.removeprefix("cuMem").lower().removeprefix("set")
             lab.claim(f"{id}_time", what, times.time(BESIDE), "µs", clock="host", note=note)
 
@@ -140,6 +141,7 @@ def of_the_rules(lab: Lab, mapping: pd.Series, pools: pd.Series | None, allocati
                 rule(id, what, pools[id])
 
     doubt = "it waited with no call between them too" if allocating["nothing"] else ""
-    for name, id in (("cuMemAlloc", "allocating_synchronises"), ("cuMemFree", "freeing_synchronises")):
-        what = f"A kernel launched after {name} waits for one that another stream began before it"
-        lab.claim(id, what, bool(allocating[name]), documented="malloc_synchronises", inconclusive=doubt)
+    what = "A kernel launched after {} waits for one that another stream began before it"
+    rule("malloc_synchronises", what.format("cuMemFree"), allocating["cuMemFree"], inconclusive=doubt)
+    note = "the guide speaks only of the pair"
+    lab.claim("allocating_waits", what.format("cuMemAlloc"), bool(allocating["cuMemAlloc"]), note=note)

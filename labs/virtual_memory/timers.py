@@ -12,6 +12,7 @@ from labkit.gpu import DeviceArray, Gpu, cu
 from labkit.measure import Timer, expect_equal
 
 GROWTHS = 16
+REPLY_TOKENS = 10
 #: Makes the driver call of that name, and gives its result.
 Call = Callable[..., Any]
 

@@ -10,7 +10,7 @@ from tests.conftest import CHECKOUT, write_notebook
 from tests.on_card import LABS
 
 NOTEBOOKS = labs_in(LABS)
-OF_THE_DECODER = {"sampler", "decoder", "llama", "tool_call", "agent_turn"}
+OF_THE_DECODER = {"sampler", "decoder", "llama", "tool_call", "agent_turn", "energy"}
 
 
 def files_of(notebook):
