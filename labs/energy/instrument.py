@@ -1,4 +1,4 @@
-"""What a step in the load shows of NVML. A trace has a row for each poll: `s`, `joules`, `watts` and `busy`."""
+"""What a step in the load shows of NVML. A trace has a row a poll: `s`, `joules`, `watts` and `busy`."""
 
 import numpy as np
 import pandas as pd

@@ -3,12 +3,15 @@
 import time
 from functools import partial
 
+import numpy as np
 import pytest
 
 from cache_copy.arms import IN, KERNEL, OUT
 from cache_copy.pages import Pages, Route
 from cache_copy.timers import on_the_host
+from common.batch_job import THREADS, blocks_that_fit
 from common.long_kernel import LongKernel
+from common.watched import Watched
 from energy import loads
 from energy.arms import SLEEPING, SPINNING
 from labkit.errors import WrongResult
@@ -49,6 +52,20 @@ def test_a_call_that_waits_for_a_kernel_is_told_from_one_that_does_not(gpu):
     kernel = LongKernel(gpu, Source.read(LABS / "common/occupy.cu"))
     assert kernel.holds_up(gpu.sync, gpu.stream)
     assert not kernel.holds_up(partial(cu.cuStreamSynchronize, gpu.new_stream()), gpu.stream)
+
+
+@pytest.mark.unsanitized
+def test_the_watched_decoder_sees_a_planted_stall_and_a_changed_reply(gpu):
+    watched, other = Watched(gpu, Source.read(LABS / "common/stamp.cu"), 10, seed=0), gpu.new_stream()
+    occupy = gpu.load(Source.read(LABS / "common/occupy.cu"))["occupy"]
+    blocks = blocks_that_fit(occupy)
+    fill_the_card = occupy.bind(blocks, THREADS, 50_000_000, gpu.empty((blocks, 3), np.uint64))
+    assert watched.during(lambda: fill_the_card(other))["longest_us"] > 25_000
+    cu.cuCtxSynchronize()
+    assert min(watched.during(lambda: None)["longest_us"] for _ in range(3)) < 25_000
+    watched._decoder._usual.mailbox._weights.lm_head.matrix.fill_bytes(0)
+    with pytest.raises(WrongResult, match="ran meanwhile"):
+        watched.during(lambda: None)
 
 
 @pytest.fixture
