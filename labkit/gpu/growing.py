@@ -27,7 +27,7 @@ class GrowingRows:
         if self._granule and most * item_bytes > self._granule:
             # Each row starts on a granule, and a whole number of items after the one before.
             unit = math.lcm(self._granule, item_bytes)
-            self.array = _reserved(gpu, rows, math.ceil(most * item_bytes / unit) * unit)
+            self.array = _reserved(gpu, rows, math.ceil(most * item_bytes / unit) * unit, self._granule)
             self._row_bytes = 0
             self.grow(1)
         else:
@@ -81,8 +81,8 @@ def _granule() -> int:
     return cu.cuMemGetAllocationGranularity(_properties(), recommended)
 
 
-def _reserved(gpu: Gpu, rows: int, row_bytes: int) -> DeviceArray:
+def _reserved(gpu: Gpu, rows: int, row_bytes: int, granule: int) -> DeviceArray:
     nbytes = rows * row_bytes
-    pointer = cu.cuMemAddressReserve(nbytes, 0, 0, 0)
+    pointer = cu.cuMemAddressReserve(nbytes, granule, 0, 0)
     gpu.own(pointer, lambda pointer: driver.cuMemAddressFree(pointer, nbytes))
     return DeviceArray(int(pointer), (rows, row_bytes), np.dtype(np.uint8), gpu.stream)

@@ -6,7 +6,7 @@ BATCH = "a batch"
 OVERLAPPING = "a batch, overlap flag"
 EACH = "a copy a page"
 QUEUED = "a copy a page, queued ahead"
-PAGEABLE_WHOLE = "pageable, one unbroken copy"
-PAGEABLE_BATCH = "pageable, a batch"
+#: The arms that are also tried on pageable memory.
+UNPINNED = {arm: f"pageable, {arm}" for arm in (WHOLE, BATCH)}
 ALONE = "no copy"
 IN, OUT = "to the card", "to the host"

@@ -1,12 +1,12 @@
 """The minor claims of `cache_copy`, worked out from its tables."""
 
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 import pandas as pd
 
-from cache_copy import arms
-from cache_copy.arms import ALONE, BATCH, EACH, IN, KERNEL, OUT, OVERLAPPING, QUEUED, WHOLE
+from cache_copy.arms import ALONE, BATCH, EACH, IN, KERNEL, OUT, OVERLAPPING, QUEUED, UNPINNED, WHOLE
 from labkit.errors import UsageError
 from labkit.lab import Lab
 from labkit.measure import Comparison, Estimate, summarise
@@ -20,10 +20,23 @@ _ARMS = {
     OVERLAPPING: ("overlapping", "by one batch with the overlap flag, of scattered pinned pages of 32 KiB"),
     EACH: ("each", "by a call from Python for each pinned page of 32 KiB"),
     QUEUED: ("queued", "by a copy for each pinned page of 32 KiB, with no time for the host's calls"),
-    arms.PAGEABLE_WHOLE: ("pageable", "as one unbroken copy of pageable memory"),
-    arms.PAGEABLE_BATCH: ("pageable_batch", "by one batch of scattered pageable pages of 32 KiB"),
+    UNPINNED[WHOLE]: ("pageable", "as one unbroken copy of pageable memory"),
+    UNPINNED[BATCH]: ("pageable_batch", "by one batch of scattered pageable pages of 32 KiB"),
 }
 _WAYS = {IN: "in", OUT: "out"}
+
+
+@dataclass(frozen=True)
+class Yours:
+    """The reader's own conversation. A 0 stands for the figure of the model that was measured."""
+
+    tokens: int
+    prompt_ms: float
+    token_kib: float
+
+    def __post_init__(self) -> None:
+        if self.token_kib and not self.prompt_ms:
+            raise UsageError("With token_kib, give prompt_ms too: the time measured here is another model's.")
 
 
 def with_rates(samples: pd.DataFrame) -> pd.DataFrame:
@@ -117,7 +130,7 @@ def of_the_rules(lab: Lab, tried: pd.Series, inward: Comparison) -> None:
     rule(
         "pinned_is_faster",
         "A copy of pinned memory is faster than one of pageable",
-        faster(WHOLE, arms.PAGEABLE_WHOLE),
+        faster(WHOLE, UNPINNED[WHOLE]),
     )
     rule("one_copy_is_faster", "One large copy is faster than a copy for each page", faster(WHOLE, QUEUED))
     waits = tried[["pinned_in_waits", "pinned_out_waits", "batch_waits"]].any()
@@ -166,13 +179,29 @@ def recomputed(prompts: pd.DataFrame) -> pd.DataFrame:
     return summarise(prompts.assign(ms=prompts["us"] / 1000), "tokens", "ms")
 
 
-def recomputed_ms(prompts: pd.DataFrame, tokens: int) -> float:
-    """Reads that time off between the measured lengths, on logarithmic scales."""
+def recomputed_ms(prompts: pd.DataFrame, tokens: int) -> float | None:
+    """Reads that time off between the measured lengths, on logarithmic scales. Gives None beyond them."""
     times = recomputed(prompts)
-    shortest, longest = times["tokens"].min(), times["tokens"].max()
-    if not shortest <= tokens <= longest:
-        raise UsageError(
-            f"Prompts were timed from {shortest:,.0f} to {longest:,.0f} tokens. "
-            f"For cached_tokens = {tokens:,}, give your own time as prompt_ms."
-        )
+    if (
+        not times["tokens"].min() <= tokens <= times["tokens"].max() + 1
+    ):  # a model's last position is its reply's
+        return None
     return float(np.exp(np.interp(np.log(tokens), np.log(times["tokens"]), np.log(times["value"]))))
+
+
+def of_the_choice(lab: Lab, gb_s: Estimate, prompts: pd.DataFrame, name: str, yours: Yours) -> None:
+    """Claims the gain of a copy over computing again, for the reader's length and any figures of theirs."""
+    whose = "your engine" if yours.prompt_ms else name
+    what = f"Time that {whose} takes to compute {yours.tokens:,} tokens' cache, over that of bringing it back"
+    if (problem := prompts["problem"][0]) and not yours.token_kib:
+        lab.unsupported("restore_speedup", what, problem)
+    elif computing_ms := yours.prompt_ms or recomputed_ms(prompts, yours.tokens):
+        kib = yours.token_kib or prompts["token_bytes"][0] / 1024
+        restoring_ms = gb_s.map(lambda rate: yours.tokens * kib * 1024 / rate / 1e6)
+        speedup = restoring_ms.map(lambda ms: computing_ms / ms)
+        note = f"{computing_ms:,.1f} ms against {restoring_ms.value:,.1f}"
+        what += f" at {kib:,g} KiB a token"
+        lab.claim("restore_speedup", what, speedup, "×", better="higher", clock="host", note=note)
+    else:
+        timed = f"{prompts['tokens'].min():,.0f} to {prompts['tokens'].max():,.0f}"
+        lab.unsupported("restore_speedup", what, f"prompts were timed from {timed} tokens, so give prompt_ms")

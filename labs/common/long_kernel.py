@@ -10,7 +10,7 @@ from cuda.bindings import driver
 from labkit.gpu import Gpu, Source, cu
 
 _NS = 10_000_000
-_TRIES = 3
+TRIES = 3
 
 
 class LongKernel:
@@ -40,4 +40,5 @@ class LongKernel:
                 call()
                 return self.has_ended()
 
-        return all(waited() for _ in range(_TRIES))
+        tries = [waited() for _ in range(TRIES)]
+        return all(tries)

@@ -17,7 +17,11 @@ _WORK = {
     TOKENS["16_bits"]: ("token_energy", "a token of the 1b shape in 16 bits", "J"),
     TOKENS["fp8"]: ("token_energy_fp8", "a token of the 1b shape in FP8", "J"),
     TOKENS["int4"]: ("token_energy_int4", "a token of the 1b shape in int4", "J"),
-    PROMPT: ("prompt_energy", f"one token of a prompt of {PROMPT_TOKENS:,}, at the 1b shape", "mJ"),
+    PROMPT: (
+        "prompt_energy",
+        f"one token of a prompt of {PROMPT_TOKENS:,}, at the 1b shape, in a burst",
+        "mJ",
+    ),
     DRAFTED: ("call_energy", "a scripted tool call of the 1b shape with drafts, without its prompt", "J"),
     UNDRAFTED: ("call_energy_undrafted", "a scripted tool call of the 1b shape at a pass a token", "J"),
 }
@@ -28,13 +32,17 @@ def of_the_instrument(lab: Lab, trace: pd.DataFrame) -> None:
     note = f"one poll took {1000 * trace['s'].diff().median():.1f} ms"
     what = "Time between two changes of NVML's energy counter"
     claim("counter_tick", what, 1000 * instrument.tick(trace), "ms", note=note)
+
+    window = "Time that NVML's power reading is a mean over"
+    ratio = "Slope of NVML's energy counter under a steady load, over its power reading"
+    if not instrument.has_reading(trace):
+        for id, what in {"power_window": window, "counter_over_reading": ratio}.items():
+            lab.unsupported(id, what, "this card's power reading is missing, or does not move")
+        return
     documented = None if lab.card["sm"] == 80 else "power_is_averaged"
-    what = "Time that NVML's power reading is a mean over"
-    claim("power_window", what, instrument.window(trace), "s", documented=documented)
+    claim("power_window", window, instrument.window(trace), "s", documented=documented)
     slope, reading = instrument.steady(trace)
-    what = "Slope of NVML's energy counter under a steady load, over its power reading"
-    note = f"{slope:.0f} W against {reading:.0f}"
-    claim("counter_over_reading", what, slope / reading, "×", documented="energy_in_millijoules", note=note)
+    claim("counter_over_reading", ratio, slope / reading, "×", note=f"{slope:.0f} W against {reading:.0f}")
 
 
 class Energies:
@@ -64,7 +72,7 @@ def of_the_waits(lab: Lab, watts: Comparison) -> None:
     claim("sleep_saves", what, watts.difference(SPINNING, SLEEPING), better="higher")
 
 
-def of_the_work(lab: Lab, found: Energies, call: str) -> None:
+def of_the_work(lab: Lab, found: Energies, call: str, limit: float) -> None:
     claim = partial(lab.claim, method=METHOD)
     with lab.folded("Each piece of work, with the idle power and without"):
         for arm, (id, what, unit) in _WORK.items():
@@ -73,9 +81,12 @@ def of_the_work(lab: Lab, found: Energies, call: str) -> None:
                 lab.unsupported(id, whole, _NO_TOKENIZER, optional=True)
                 lab.unsupported(f"{id}_added", added, _NO_TOKENIZER, optional=True)
                 continue
-            note = f"at {found.watts.time(arm).value:.0f} W" + (
-                f"; {call}" if arm in (DRAFTED, UNDRAFTED) else ""
-            )
+            watts = found.watts.time(arm).value
+            note = f"at {watts:.0f} W"
+            if watts > limit:
+                note += f", which could not last under the limit of {limit:.0f}"
+            if arm in (DRAFTED, UNDRAFTED):
+                note += f"; {call}"
             if id != "token_energy":  # which is the headline
                 claim(id, whole, _in(unit, found.whole.time(arm)), unit, note=note)
             claim(f"{id}_added", added, _in(unit, found.added.time(arm)), unit)

@@ -28,6 +28,10 @@ def slopes(trace: pd.DataFrame) -> pd.DataFrame:
     return moves.assign(slope=slope).dropna(subset="slope")
 
 
+def has_reading(trace: pd.DataFrame) -> bool:
+    return trace["watts"].max() > 1.1 * trace["watts"].iloc[-1]
+
+
 def steady(trace: pd.DataFrame) -> tuple[float, float]:
     """Gives the counter's watts over the load's last second, and the power reading at its end."""
     busy = slopes(trace).query("busy")

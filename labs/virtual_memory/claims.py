@@ -61,17 +61,17 @@ def of_the_stalls(lab: Lab, meanwhile: pd.DataFrame) -> None:
     times, slowest = Comparison(meanwhile), meanwhile.groupby("arm")["longest_us"].max()
     with lab.folded("Each way, beside the decoder"):
         for arm, (id, how) in _ARMS.items():
-            what = f"Extra time of the slowest token of a reply, while another cache grows {how}"
+            stalls = f"Extra time of the slowest token of a reply, while another cache grows {how}"
+            takes = f"Time to grow a cache {how}, while a decoder writes a reply of {REPLY_TOKENS} tokens"
             if arm not in times.rounds:
-                lab.unsupported(f"stall_{id}", what, _NO_POOLS)
+                lab.unsupported(f"stall_{id}", stalls, _NO_POOLS)
+                lab.unsupported(f"grow_time_{id}_beside", takes, _NO_POOLS)
                 continue
-            note = (
-                f"the slowest of all took {slowest[arm]:,.0f} µs, and {slowest[AT_START]:,.0f} with no growth"
-            )
+            note = f"the slowest took {slowest[arm]:,.0f} µs, and {slowest[AT_START]:,.0f} with no growth"
             method = "the card's clock at the end of each pass of the 1b shape"
-            lab.claim(f"stall_{id}", what, stall(meanwhile, arm), "µs", method=method, note=note)
-            what = f"Time to grow a cache {how}, while a decoder writes a reply of {REPLY_TOKENS} tokens"
-            lab.claim(f"grow_time_{id}_beside", what, times.time(arm), "µs", clock="host", method=METHOD)
+            lab.claim(f"stall_{id}", stalls, stall(meanwhile, arm), "µs", method=method, note=note)
+            method = "host clock; the mean of the growths that began during a reply, 16 at most"
+            lab.claim(f"grow_time_{id}_beside", takes, times.time(arm), "µs", clock="host", method=method)
 
 
 def call_table(calls: pd.DataFrame) -> pd.DataFrame:
@@ -115,7 +115,7 @@ def of_the_decoder(lab: Lab, reads: pd.DataFrame, decoders: pd.DataFrame) -> Non
     )
 
 
-def of_the_rules(lab: Lab, mapping: pd.Series, pools: pd.Series | None, allocating: pd.Series) -> None:
+def of_the_rules(lab: Lab, mapping: pd.Series, pools: pd.Series | None, waits: pd.Series) -> None:
     def rule(id: str, what: str, outcome: object, **more: str) -> None:
         lab.claim(id, what, bool(outcome), documented=id, **more)  # type: ignore[arg-type]
 
@@ -124,6 +124,8 @@ def of_the_rules(lab: Lab, mapping: pd.Series, pools: pd.Series | None, allocati
             why = mapping[id] if isinstance(mapping[id], str) else ""
             lab.claim(id, what, "refused" if why else "accepted", documented=id, note=why)
     with lab.folded("Mappings and pools"):
+        what = "An array that has grown by a mapping keeps its address and its contents"
+        rule("grows_in_place", what, mapping["grows_in_place"])
         took = mapping["reserving_takes"]
         what = "Reserving a TiB of addresses takes less than a granule of the card's memory"
         rule("reserving_is_free", what, took < mapping["granule"], note=f"it took {took:,} bytes")
@@ -140,8 +142,9 @@ def of_the_rules(lab: Lab, mapping: pd.Series, pools: pd.Series | None, allocati
             else:
                 rule(id, what, pools[id])
 
-    doubt = "it waited with no call between them too" if allocating["nothing"] else ""
-    what = "A kernel launched after {} waits for one that another stream began before it"
-    rule("malloc_synchronises", what.format("cuMemFree"), allocating["cuMemFree"], inconclusive=doubt)
-    note = "the guide speaks only of the pair"
-    lab.claim("allocating_waits", what.format("cuMemAlloc"), bool(allocating["cuMemAlloc"]), note=note)
+    what = "{} waits for a running kernel that does not use its memory"
+    for name, id in (("cuMemSetAccess", "access_waits"), ("cuMemUnmap", "unmap_waits")):
+        note = 'the reference calls it synchronous "for most use cases", and does not say with what'
+        lab.claim(id, what.format(name), bool(waits[name]), note=note)
+    lab.claim("allocating_waits", what.format("cuMemAlloc"), bool(waits["cuMemAlloc"]))
+    rule("free_may_wait", what.format("cuMemFree"), waits["cuMemFree"])

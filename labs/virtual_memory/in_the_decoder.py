@@ -24,6 +24,7 @@ def in_the_decoder(gpu: Gpu, seed: int) -> pd.DataFrame:
     for arm in (ALLOCATED, MAPPED):
         free_before, _ = cu.cuMemGetInfo()
         chains[arm] = Chain(gpu, model.checkpoint, CONTEXT, cache_at_once=arm == ALLOCATED)
+        _ = chains[arm].prompt_pass  # which a Decoder builds at once too
         taken[arm] = free_before - cu.cuMemGetInfo()[0]
 
     cache = chains[MAPPED].cache

@@ -1,4 +1,4 @@
-"""Trials of the documented rules on mapping, on pools, and on which calls hold up the card."""
+"""Trials of the documented rules on mapping, on pools, and on which calls wait for the card."""
 
 from collections.abc import Callable
 from functools import partial
@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from cuda.bindings import driver
 
-from common.long_kernel import LongKernel
+from common.long_kernel import TRIES, LongKernel
 from labkit.gpu import DeviceArray, Gpu, Source, cu, refusal
 
 _MIB = 2**20
@@ -64,9 +64,19 @@ def mapping_rules(gpu: Gpu, properties: Callable[[], Any], read_write: Callable[
         "unmap_needs_the_whole": partial(cu.cuMemUnmap, addresses.start, granule),
     }
     found |= {id: refusal(attempt) for id, attempt in attempts.items()}
-    return pd.DataFrame(
-        [found | _aliases(reserve(2 * granule), granule) | _lifetime(reserve(_BLOCK_BYTES), properties())]
-    )
+    found |= _growth(reserve(2 * granule), granule)
+    found |= _aliases(reserve(2 * granule), granule)
+    found |= _lifetime(reserve(_BLOCK_BYTES), properties())
+    return pd.DataFrame([found])
+
+
+def _growth(addresses: _Addresses, granule: int) -> dict[str, object]:
+    """Fills a granule, maps and fills the next, and reads both as one array."""
+    values = np.random.default_rng(0).integers(256, size=(2, granule), dtype=np.uint8)
+    for nth in range(2):
+        addresses.map(nth * granule, granule, addresses.create(granule))
+        addresses.open(nth * granule, granule).set(values[nth])
+    return {"grows_in_place": np.array_equal(addresses.open(0, 2 * granule).get(), values.ravel())}
 
 
 def _aliases(addresses: _Addresses, granule: int) -> dict[str, object]:
@@ -118,25 +128,21 @@ def pool_rules(gpu: Gpu, source: Source, new_pool: Callable[[Gpu, bool], Any]) -
     return pd.DataFrame([found])
 
 
-def allocation_rules(gpu: Gpu, source: Source) -> pd.DataFrame:
-    """Tells whether a kernel that is queued after a call waits for another stream's kernel from before."""
-    kernel, other = LongKernel(gpu, source), gpu.new_stream()
-    short = gpu.load(source)["occupy"].bind(1, 32, 0, gpu.empty(3, np.uint64))
-    blocks = [cu.cuMemAlloc(_BLOCK_BYTES) for _ in range(3)]
-
-    def synchronises(call: Callable[[], object]) -> bool:
-        def then_a_kernel() -> None:
-            call()
-            short(other)
-            cu.cuStreamSynchronize(other)
-
-        return kernel.holds_up(then_a_kernel, gpu.stream)
-
-    found = {
-        "nothing": synchronises(lambda: None),
-        "cuMemAlloc": synchronises(partial(gpu.empty, _BLOCK_BYTES, np.uint8)),
-        "cuMemFree": synchronises(lambda: cu.cuMemFree(blocks.pop())),
+def waiting_calls(
+    gpu: Gpu, source: Source, properties: Callable[[], Any], read_write: Callable[[], Any]
+) -> pd.DataFrame:
+    """Tells which calls wait for a kernel that does not use their memory."""
+    kernel = LongKernel(gpu, source)
+    addresses = _Addresses(gpu, TRIES * _BLOCK_BYTES, properties(), read_write())
+    places = range(0, TRIES * _BLOCK_BYTES, _BLOCK_BYTES)
+    for at in places:
+        addresses.map(at, _BLOCK_BYTES, addresses.create(_BLOCK_BYTES))
+    closed, opened = iter(places), iter(places)
+    blocks = [cu.cuMemAlloc(_BLOCK_BYTES) for _ in range(TRIES)]
+    calls = {
+        "cuMemSetAccess": lambda: addresses.open(next(closed), _BLOCK_BYTES),
+        "cuMemUnmap": lambda: cu.cuMemUnmap(addresses.start + next(opened), _BLOCK_BYTES),
+        "cuMemAlloc": lambda: gpu.empty(_BLOCK_BYTES, np.uint8),
+        "cuMemFree": lambda: cu.cuMemFree(blocks.pop()),
     }
-    for block in blocks:
-        cu.cuMemFree(block)
-    return pd.DataFrame([found])
+    return pd.DataFrame([{name: kernel.holds_up(call, gpu.stream) for name, call in calls.items()}])

@@ -41,12 +41,17 @@ def growing(gpu: Gpu, make: Callable[[Gpu], Cache], held: int, step: int, watche
             cache.grow(held)
             mark = time.perf_counter_ns()  # new for each sample, since memory comes back with old marks in it
             _mark(gpu, cache, {0: held}, mark)
-            tokens = watched.during(grow) if watched else grow()  # type: ignore[func-returns-value]
+            tokens = {}
+            if watched:
+                watched.during(lambda: None)  # a reply to spare, while the card settles after allocating
+                tokens = watched.during(grow)
+            else:
+                grow()
             added = {held + nth * step: step for nth in range(len(times))}
             _mark(gpu, cache, added, mark)
             _check(gpu, cache, {0: held} | added, mark)
         cu.cuCtxSynchronize()  # at which a pool gives back what it does not keep
-        return {"us": fmean(times), "slowest_us": max(times), **(tokens or {})}
+        return {"us": fmean(times), "slowest_us": max(times), **tokens}
 
     return sample
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from cache_copy.arms import BATCH, IN, WHOLE
-from cache_copy.claims import knee, recomputed_ms
+from cache_copy.claims import Yours, knee, recomputed_ms
 from energy import instrument
 from energy.arms import IDLE
 from energy.claims import Energies
@@ -65,5 +65,16 @@ def test_the_knee_is_the_page_from_which_on_half_the_rate_is_kept(rates, expecte
 def test_a_prompts_time_is_read_between_the_measured_lengths_and_never_beyond():
     rows = [{"block": block, "tokens": n, "us": n**1.5} for block in range(6) for n in (64, 1024, 16384)]
     assert recomputed_ms(pd.DataFrame(rows), 10_000) == pytest.approx(1000)
-    with pytest.raises(UsageError, match=r"timed from 64 to 16,384 tokens.*prompt_ms"):
-        recomputed_ms(pd.DataFrame(rows), 20_000)
+    assert recomputed_ms(pd.DataFrame(rows), 16_385) == pytest.approx(16_384**1.5 / 1000)
+    assert recomputed_ms(pd.DataFrame(rows), 20_000) is recomputed_ms(pd.DataFrame(rows), 63) is None
+
+
+def test_one_models_cache_is_never_set_against_anothers_time():
+    with pytest.raises(UsageError, match="give prompt_ms too"):
+        Yours(8192, prompt_ms=0, token_kib=320)
+
+
+@pytest.mark.parametrize("stuck", [np.nan, 100.0])
+def test_a_power_reading_that_is_missing_or_stuck_is_noticed(stuck):
+    trace = polled(0.1, 1, 0.02)
+    assert instrument.has_reading(trace) and not instrument.has_reading(trace.assign(watts=stuck))

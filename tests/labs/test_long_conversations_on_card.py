@@ -76,8 +76,8 @@ def mapping(open_lab):
 @pytest.mark.unsanitized
 def test_a_graph_is_served_as_it_runs_and_touches_nothing_if_the_host_is_late(mapping, gpu, monkeypatch):
     assert mapping["under_a_graph"](gpu)["served"][0] == 16
-    grow = mapping["Mapped"].grow
-    monkeypatch.setattr(mapping["Mapped"], "grow", lambda *given: (time.sleep(0.005), grow(*given)))
+    grow = mapping["InPlace"].grow
+    monkeypatch.setattr(mapping["InPlace"], "grow", lambda *given: (time.sleep(0.005), grow(*given)))
     mapping["PATIENCE_NS"] = 1000
     assert mapping["under_a_graph"](gpu)["served"][0] < 16
 

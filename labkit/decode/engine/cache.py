@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from labkit.decode.engine.plan import PAGE_POSITIONS, Plan
-from labkit.gpu import Gpu
+from labkit.gpu import CudaError, Gpu
 from labkit.gpu.growing import GrowingRows
 
 
@@ -44,7 +44,14 @@ class Cache:
         return max(self.length - self._prompt_length, 0)
 
     def make_room(self, positions: int) -> None:
-        self._layers.grow(_pages(positions))
+        try:
+            self._layers.grow(_pages(positions))
+        except CudaError as error:
+            error.add_note(
+                f"The cache has room for {self.room:,} tokens, and could not grow to {positions:,}: "
+                "shorten the prompt or lower max_tokens."
+            )
+            raise
 
     def forget(self, keep: int = 0) -> None:
         """Drops all but the first `keep` positions."""

@@ -5,11 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from labkit.decode import Decoder
+from labkit.decode import Decoder, load_grammar
 from labkit.decode.engine import Chain
 from labkit.gpu import CudaError, Gpu, cu, refusal
 from labkit.gpu.growing import GrowingRows
 from tests.decode.engine.test_chain_on_card import BOUNDS, error
+from tests.decode.grammar.toys import TOOLS
 from tests.decode.llama_models import ids, small
 from tests.decode.on_host import on_host
 
@@ -63,6 +64,20 @@ def test_a_reply_may_end_on_a_granules_last_position_or_run_past_it(gpu, beyond)
     assert cache.length == first + beyond <= cache.room and (cache.room > first) == bool(beyond)
 
 
+@pytest.mark.long_kernel
+@pytest.mark.parametrize("cap", [3, 25])
+def test_guesses_stop_at_the_last_position_that_has_memory(gpu, toy_tokenizer, cap):
+    """A granule holds just 32 of this model's pages, so one position more would crash."""
+    model = small(heads=4, group=1, rotary=128, vocabulary=1500, positions=4096, layers=1)
+    grammar, chain = load_grammar(TOOLS, toy_tokenizer, tool_choice="required"), Chain(gpu, model, 4096)
+    decoder = Decoder(gpu, model, engine=on_host(chain))
+    prompt = ids(model, 1025 - cap)
+    plain = decoder.generate(prompt, cap, grammar=grammar, draft=False)
+    again = decoder.generate(prompt, cap, grammar=grammar)
+    assert again == plain and chain.cache.room == 1024
+    assert not has_memory(chain.cache.pages.pointer + 2 * MiB)
+
+
 @pytest.mark.unsanitized
 def test_a_context_beyond_the_cards_memory_costs_nothing_until_a_request_needs_it():
     model = replace(MODEL, config=replace(MODEL.config, positions=2**26))  # whose cache would have 192 GiB
@@ -76,7 +91,10 @@ def test_a_request_that_finds_the_card_full_leaves_the_decoder_as_it_was(gpu, mo
     decoder, cache = decoder_and_cache(gpu, 3000)
     prompt, room = ids(MODEL, 20), cache.room
     reply = decoder.generate(prompt, 4, end_tokens=())
-    with monkeypatch.context() as patch, pytest.raises(CudaError, match=r"Needed \d+ MiB on top"):
+    with (
+        monkeypatch.context() as patch,
+        pytest.raises(CudaError, match=r"(?s)Needed \d+ MiB on top.*lower max_tokens"),
+    ):
         full_after(patch, 1)
         decoder.generate(ids(MODEL, 30, seed=1), 2000)
     assert cache.room == room and not has_memory(cache.pages.pointer + 2 * MiB)

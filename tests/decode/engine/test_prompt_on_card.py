@@ -28,7 +28,11 @@ SPANS = [(0, 32), (0, 257), (31, 97), (33, 600), (513, 45), (640, 33)]
 
 def after_chunk(decoder, tokens, start, count, scored=3):
     """The logits of the tokens that follow a chunk of `count` tokens from `start`."""
-    decoder._usual.mailbox.cache.pages.fill_bytes(0xFF)  # or a missing write would find the last one's
+    chain = decoder._usual.mailbox
+    chain.cache.make_room(chain.context)
+    layers = len(chain.cache.pages)
+    for layer in range(layers):  # or a missing write would find the last one's
+        chain.cache.pages[layer][: chain.plan.cache_bytes(chain.context) // layers].fill_bytes(0xFF)
     decoder.forget()
     if start:
         decoder.logits(tokens[:start], start - 1)
