@@ -2,6 +2,6 @@
 
 from labkit.decode.grammar.styles import STYLES
 from labkit.decode.grammar.tokenizer import Tokenizer, TokenizerUnavailable, locate
-from labkit.decode.grammar.vocabulary import read_vocabulary
+from labkit.decode.grammar.vocabulary import read_tokenizer, read_vocabulary
 
-__all__ = ["STYLES", "Tokenizer", "TokenizerUnavailable", "locate", "read_vocabulary"]
+__all__ = ["STYLES", "Tokenizer", "TokenizerUnavailable", "locate", "read_tokenizer", "read_vocabulary"]

@@ -9,7 +9,7 @@ from common.calls.bfcl import Case
 from common.calls.padded_tokenizer import padded_tokenizer
 from labkit.decode import Grammar, load_grammar
 from labkit.decode.engine import Pass, passes
-from labkit.decode.grammar import read_vocabulary
+from labkit.decode.grammar import read_tokenizer
 
 MOST_TOKENS, CONTEXT = 250, 8192  # of a call; of a prompt with its call
 
@@ -44,7 +44,7 @@ class Scriptwriter:
         """Tokenises a case and builds its grammar. With free text `before` it, it is in Qwen's style."""
         grammar = load_grammar(case.tools, self.folder, "qwen" if before else "json", tool_choice="required")
         text = f"{before}\n<tool_call>\n{case.text}\n</tool_call>" if before else case.text
-        tokenizer = read_vocabulary(self.folder, (), ()).tokenizer
+        tokenizer = read_tokenizer(self.folder)
         assert tokenizer
         [tokens] = tokenizer.encode([text])
         return Call(case, grammar, grammar.prompt(case.messages), tokens)
