@@ -80,10 +80,8 @@ lint: $(SETUP) $(LINT_SETUP)
 	$(PYTHON) -m ruff format --check .
 	$(PYTHON) -m mypy
 
-# A `python3` kernelspec of the user's own would win over this interpreter's, unless one comes first in JUPYTER_PATH.
 jupyter: $(SETUP)
-	$(PYTHON) -m ipykernel install --prefix runs/.jupyter 2>/dev/null
-	JUPYTER_PATH="$(CURDIR)/runs/.jupyter/share/jupyter$${JUPYTER_PATH:+:$$JUPYTER_PATH}" $(PYTHON) -m jupyterlab labs $(ARGS)
+	$(LABKIT) jupyter -- $(ARGS)
 
 # Only their numbers are wanted, so these two leave the figures undrawn.
 check spread: export LABKIT_NO_FIGURES = 1

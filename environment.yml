@@ -5,6 +5,7 @@ channels:
 dependencies:
   - python>=3.11,<3.14
   - ipykernel>=6.29
+  - ipywidgets>=8.1
   - jupyterlab>=4.2
   - make
   - matplotlib-base>=3.9

@@ -1,4 +1,4 @@
-"""Puts `labs/` and `results/` inside a built package, as `labkit/shipped/`. The rest is in pyproject.toml."""
+"""Puts `labs/`, `docs/` and `results/` inside a built package, as `labkit/shipped/`."""
 
 import shutil
 from pathlib import Path
@@ -18,7 +18,7 @@ class BuildWithLabs(build_py):
         if package.exists() and not package.samefile("labkit"):
             shutil.rmtree(package)  # setuptools would ship whatever an earlier build left there
         super().run()
-        for folder, more in (("labs", ()), ("results", ("report.*",))):
+        for folder, more in (("labs", ()), ("docs", ()), ("results", ("report.*",))):
             ignored = shutil.ignore_patterns(*_NOT_SHIPPED, *more)
             shutil.copytree(folder, package / "shipped" / folder, ignore=ignored)
 

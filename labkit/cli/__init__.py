@@ -9,21 +9,29 @@ from importlib import import_module
 
 from labkit.errors import LabkitError, UsageError
 
-COMMANDS = {
-    "run": "run labs headless and rebuild the results table",
-    "list": "list the labs and their parameters",
-    "publish": "copy a run's outputs into the notebooks in labs/",
-    "report": "rebuild results.csv, and write a report to quote from; needs no GPU",
-    "reanalyse": "recompute the stored claims from the stored samples; needs no GPU",
-    "doctor": "check this machine, and say which labs will run on it",
-    "init": "copy the labs out for editing; overwrites nothing",
-    "new": "create a small working lab to make your own",
-    "compare": "compare two results folders or card folders; exit 1 on a regression",
-    "spread": "add runs from other results folders to the run history",
-    "budget": "predict a model's floor, fit and turn from its config; needs no GPU",
-    "trie": "size the trie of a tool list; needs no GPU",
-    "grammar": "compile a tool list's schemas, and say what is not enforced; needs no GPU",
+GROUPS = {
+    "To explore and measure": {
+        "jupyter": "open the labs in JupyterLab",
+        "run": "run labs headless and rebuild the results table",
+        "list": "list the labs and their parameters",
+        "report": "rebuild the tables, and write a report to quote from; needs no GPU",
+        "compare": "compare two results folders or card folders; exit 1 on a regression",
+        "doctor": "check this machine, and say which labs will run on it",
+        "init": "copy the labs and the manual out for editing; overwrites nothing",
+        "new": "create a small working lab to make your own",
+    },
+    "For your own model and tools, with no GPU": {
+        "budget": "predict a model's floor, fit and turn from its config",
+        "trie": "size the trie of a tool list",
+        "grammar": "compile a tool list's schemas, and say what is not enforced",
+    },
+    "For maintainers": {
+        "publish": "copy a run's outputs into the notebooks in labs/",
+        "reanalyse": "recompute the stored claims from the stored samples; needs no GPU",
+        "spread": "add runs from other results folders to the run history",
+    },
 }
+COMMANDS = {name: summary for group in GROUPS.values() for name, summary in group.items()}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -54,10 +62,18 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _parser(chosen: Sequence[str]) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="labkit", description="Measure GPU mechanisms on your own card.")
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    groups = (
+        "\n".join([f"{title}:", *(f"  {name:<11}{summary}" for name, summary in group.items())])
+        for title, group in GROUPS.items()
+    )
+    parser = argparse.ArgumentParser(
+        prog="labkit",
+        description="\n\n".join(["Measure GPU mechanisms on your own card.", *groups]),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    commands = parser.add_subparsers(required=True, metavar="COMMAND", help="one of those above")
     for name, summary in COMMANDS.items():
-        sub = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        sub = commands.add_parser(name, description=summary, allow_abbrev=False)
         if name in chosen:
             module = import_module(f"{__name__}.{name}")
             module.add_arguments(sub)

@@ -1,4 +1,4 @@
-"""`labkit init`: the shipped labs, copied out for editing."""
+"""`labkit init`: the shipped labs and their manual, copied out for editing."""
 
 import shlex
 from argparse import ArgumentParser, Namespace
@@ -7,6 +7,7 @@ from pathlib import Path
 from labkit.errors import LabkitError, UsageError
 from labkit.notebook.document import Notebook, labs_in
 from labkit.notebook.places import shipped
+from labkit.records.blocks import without_markers
 from labkit.runner.console import say
 
 
@@ -19,21 +20,25 @@ def command(args: Namespace) -> None:
 
 
 def init(folder: Path) -> None:
-    """Copy the notebooks and their folders into `folder/labs`. What is there already stays as it is."""
-    source = shipped() / "labs"
-    labs = folder / "labs"
-    found = (path.relative_to(source) for path in sorted(source.rglob("*")) if path.is_file())
-    names = [name for name in found if not any(part.startswith((".", "__pycache__")) for part in name.parts)]
+    """Copies the labs, and the manual that they link to, into `folder`. What is there stays as it is."""
+    source = shipped()
+    found = (
+        path for part in ("labs", "docs") for path in sorted((source / part).rglob("*")) if path.is_file()
+    )
+    names = [path.relative_to(source) for path in found]
+    names = [name for name in names if not any(part.startswith((".", "__pycache__")) for part in name.parts)]
     if not names:
         raise LabkitError(f"This installation has no labs in {source}: install labkit again.")
-    for parent in {parent for name in names for parent in (labs / name).parents}:
+    for parent in {parent for name in names for parent in (folder / name).parents}:
         if (parent.exists() or parent.is_symlink()) and not parent.is_dir():
             raise UsageError(f"{parent} is not a folder, so nothing was copied.")
 
-    theirs, copied = labs_in(labs), 0
+    theirs, copied = labs_in(folder / "labs"), 0
     for name in names:
         content = (source / name).read_bytes()
-        target = labs / name
+        if name.suffix == ".md":  # or a run here would write its own few records over the manual's tables
+            content = without_markers(content.decode()).encode()
+        target = folder / name
         if name.suffix == ".ipynb" and (renumbered := theirs.get(Notebook(name).name)):
             target = renumbered.path  # two notebooks of one name would share a record
         if _create(target, content):
@@ -47,7 +52,7 @@ def init(folder: Path) -> None:
     if folder.resolve() != Path.cwd():
         say(f"  cd {shlex.quote(str(folder))}")
     say("  labkit doctor     which labs will run here")
-    say("  jupyter lab labs  read and edit them")
+    say("  labkit jupyter    read and edit them")
     say("  labkit run        run your copies; with no GPU, replay the shipped records")
 
 

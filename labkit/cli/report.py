@@ -9,7 +9,6 @@ from labkit.errors import LabkitError, UsageError
 from labkit.notebook.places import results_to_read
 from labkit.records.entries import Entry, damage_in, entries, is_run
 from labkit.records.folder import FAILURE, card_folders, skipped
-from labkit.records.headlines import HEADLINE_COLUMNS, headline_row
 from labkit.records.record import RECORD
 from labkit.records.table import rebuild
 from labkit.records.wording import terminal
@@ -18,7 +17,8 @@ from labkit.report.as_html import as_html
 from labkit.report.as_markdown import as_markdown
 from labkit.report.content import TITLE, build
 from labkit.report.seal import is_intact, sealed
-from labkit.runner.console import note, print_table, say, shown
+from labkit.runner.closing_table import closing_table
+from labkit.runner.console import note, say, shown
 
 _OTHER_FORMATS = (".csv", ".json", ".xlsx", ".png", ".ipynb", ".pdf", ".docx")
 
@@ -65,7 +65,7 @@ def report(results: Path, format: str | None, out: Path | None) -> list[Entry]:
         sys.stdout.buffer.flush()
         return found
     _write(target, sealed(text))
-    print_table(HEADLINE_COLUMNS, map(headline_row, found))
+    say(closing_table(found))
     say(f"The report: {shown(target.absolute())}")
     return found
 

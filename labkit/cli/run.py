@@ -8,11 +8,11 @@ from labkit.errors import LabkitError, UsageError
 from labkit.notebook.document import Notebook
 from labkit.notebook.places import results_to_read
 from labkit.records.folder import skipped
-from labkit.records.headlines import HEADLINE_COLUMNS, headline_row
 from labkit.records.lookup import has_record
 from labkit.records.quotation import quotation
 from labkit.runner import plan
-from labkit.runner.console import note, print_table, say, shown
+from labkit.runner.closing_table import closing_table
+from labkit.runner.console import note, say, shown
 
 _REPLAY = "REPLAY of recorded tables: nothing is measured on this machine."
 
@@ -51,7 +51,7 @@ def command(args: Namespace) -> int:
     if not (card or args.labs or args.p):
         jobs = _with_records(jobs, results)
     outcomes, folder = Run(results, card, args.device, args.card, args.timeout)(jobs)
-    print_table(HEADLINE_COLUMNS, map(headline_row, outcomes))
+    say(closing_table(outcomes))
     for job, e in zip(jobs, outcomes, strict=True):
         if (args.labs or job.overrides) and not e.record.failed:
             say(f"{e.record.lab}: {quotation(e.record, e.caveats)}\n")
@@ -61,7 +61,7 @@ def command(args: Namespace) -> int:
     if not card:
         say(_REPLAY)
     elif not all(job.custom for job in jobs):
-        say(f"Every claim: {shown(results / 'results.csv')}")
+        say(f"This table: {shown(results / 'headlines.csv')}. Every claim: {shown(results / 'results.csv')}")
     return int(any(outcome.record.failed for outcome in outcomes))
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from labkit.errors import LabkitError, UsageError, WrongResult
+from labkit.errors import LabkitError, WrongResult
 from labkit.gpu import Gpu, Source
 from labkit.gpu.card import facts, open_card
 from labkit.gpu.source import PACKAGE_PARENT
@@ -24,10 +24,6 @@ from labkit.records.record import Record, card_slug
 from labkit.records.staleness import stale
 
 Experiment = Callable[[Gpu], pd.DataFrame]
-
-
-class NoRecord(LabkitError):
-    """There is no GPU to measure on, and no record to replay."""
 
 
 class OtherRevision(LabkitError):
@@ -102,17 +98,21 @@ class Replay:
     def __init__(
         self, notebook: Notebook, parameters: Mapping[str, Any], settings: Settings, revision: int
     ) -> None:
-        if settings.record:
+        if settings.measured:
+            stored = settings.measured
+        elif settings.record:
             stored = Record.read(Path(settings.record))
         else:
-            stored = _find(notebook, parameters, settings)
+            results = results_to_read(settings.results, notebook.name)
+            stored = recorded(results, notebook.name, parameters, settings.card, notebook.defaults)
         if stored.revision != revision:
             raise OtherRevision(
                 f"The record of {notebook.name} on the {stored.card['gpu']} is of revision "
                 f"{stored.revision}, and the lab is at {revision}. Its rows have changed meaning, "
                 "so run it on that card again."
             )
-        self.history = History.read(stored.path.parents[1]) if stored.path else History()
+        folder = stored.path.parents[1] if stored.path else settings.results / card_slug(stored.card["gpu"])
+        self.history = History.read(folder)
         self.record = stored
         self.stale = stale(self.record, notebook)
 
@@ -133,21 +133,7 @@ def source_of(notebook: Notebook, filename: str) -> Source:
     return Source.read(folder / filename)
 
 
-def _find(notebook: Notebook, parameters: Mapping[str, Any], settings: Settings) -> Record:
-    name = notebook.name
-    results = results_to_read(settings.results, name)
-    try:
-        return recorded(results, name, parameters, settings.card, notebook.defaults)
-    except LabkitError as error:
-        if isinstance(error, UsageError) or has_record(results, name):
-            raise
-    # The cells that would compile these are never reached, and compiling needs no GPU.
-    for source in (source_of(notebook, filename) for filename in notebook.kernel_files):
-        source.cubin(min(source.targets))
-    compiled = (
-        f"{', '.join(notebook.kernel_files)} compiled without errors. " if notebook.kernel_files else ""
-    )
-    raise NoRecord(
-        f"{compiled}There is no record of {name} to replay yet, and measuring it needs an NVIDIA GPU: "
-        f"on a machine with one, run `labkit run {name}`."
-    )
+def can_replay(notebook: Notebook, settings: Settings) -> bool:
+    """Tells whether the lab has any record. If it is not the one that was asked for, a replay says so."""
+    results = results_to_read(settings.results, notebook.name)
+    return bool(settings.measured or settings.record) or has_record(results, notebook.name)

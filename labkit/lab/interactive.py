@@ -1,17 +1,24 @@
-"""What only a person at a notebook gets: a progress line, and errors without their tracebacks."""
+"""What only a person at a notebook gets: a progress line, and errors that are short and in view."""
 
 import linecache
 import time
 import traceback
 from collections.abc import Callable
-from typing import Self
+from typing import Any, Self
 
 from IPython import get_ipython
-from IPython.display import DisplayHandle
+from IPython.display import DisplayHandle, display
 
 from labkit.errors import LabkitError
 
 _REDRAW_SECONDS = 0.5
+#: It waits for Run All's own scrolling, and takes itself out of the page.
+_SCROLL = """
+setTimeout(() => {
+    element.closest(".jp-OutputArea")?.scrollIntoView({block: "center"});
+    element.closest(".jp-OutputArea-child")?.style.setProperty("display", "none");
+}, 300);
+"""
 _watcher: list[Callable[[], object]] = []
 
 
@@ -54,8 +61,15 @@ class ProgressLine:
 
 
 def shorten_errors() -> None:
-    """Makes IPython show labkit's errors without their tracebacks."""
+    """Makes IPython show labkit's errors without their tracebacks, and bring any error into view."""
     LabkitError._render_traceback_ = _brief  # type: ignore[attr-defined]
+    get_ipython().events.register("post_run_cell", _scroll_to_error)  # it keeps each function once
+
+
+def _scroll_to_error(result: Any) -> None:
+    """Run All goes to the last cell at once, and stays there when an earlier one stops it."""
+    if result and result.error_in_exec:
+        display({"application/javascript": _SCROLL}, raw=True)
 
 
 def _brief(error: LabkitError) -> list[str]:

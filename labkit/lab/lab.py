@@ -14,12 +14,14 @@ from labkit import plots
 from labkit.errors import LabkitError, Unsupported, UsageError, WrongResult
 from labkit.gpu import Gpu, Source
 from labkit.lab import outdated, views
-from labkit.lab.experiments import Live, Replay, source_of
+from labkit.lab.experiments import Live, Replay, can_replay, source_of
 from labkit.lab.findings import Findings, plain
 from labkit.lab.interactive import after_each_cell, shorten_errors
-from labkit.lab.settings import Settings
+from labkit.lab.redraw import Redrawing
+from labkit.lab.rehearsal import NoRecord, Rehearsal
+from labkit.lab.settings import GIVEN, Settings, is_watched
 from labkit.measure import Estimate, Subject, check_contracts
-from labkit.notebook.document import Notebook
+from labkit.notebook.document import RECORDED_CARD, Notebook
 from labkit.notebook.fingerprint import analysis_hash
 from labkit.notebook.places import project_root, results_to_read, shipped
 from labkit.records.claims import Better, Claim, Clock, Documented, Prior
@@ -38,9 +40,9 @@ class Lab:
     """
 
     def __init__(self, name: str, namespace: Mapping[str, Any], *, revision: int = 1) -> None:
-        self._settings = settings = Settings.for_lab(name)
-        if settings.watched:
+        if is_watched() and GIVEN not in namespace:
             shorten_errors()
+        self._settings = settings = Settings.for_lab(name, namespace)
         self._notebook = Notebook(settings.notebook)
         self._namespace = namespace
         self._changed = ""  # how a parameter has changed since this was opened
@@ -49,13 +51,15 @@ class Lab:
         self._findings = Findings()
         self._top = DisplayHandle()
         self._fold: list[str] | None = None
+        self._card = namespace.get(RECORDED_CARD, "")
+        #: What `finish` has made of the claims.
+        self.answer: views.Answer | None = None
         earlier = [value for value in namespace.values() if isinstance(value, Lab)]
         try:
             self._parameters = outdated.parameter_values(self._notebook, namespace)
             self._check_tagged()
             measuring = {name: self._parameters[name] for name in self._notebook.measuring_parameters}
-            source = Live if settings.live else Replay
-            self._tables = source(self._notebook, measuring, settings, revision)
+            self._tables = self._source_of_tables(measuring, revision)
         except LabkitError as error:
             for lab in earlier:
                 lab._refusal = f" The last try at that failed: {error}"
@@ -76,6 +80,8 @@ class Lab:
 
     @property
     def provenance(self) -> str:
+        if isinstance(self._tables, Rehearsal):
+            return "NO CARD, and no record to replay: this lab can only be checked here"
         how = LIVE if self.live else "REPLAY, not measured here: recorded on"
         record = self._tables.record
         where = f"{how} {self.card['gpu']}, driver {self.card['driver']}, {record.recorded_at[:10]}"
@@ -95,7 +101,8 @@ class Lab:
     def measure(self, step: Callable[..., pd.DataFrame], *args: Any, **kwargs: Any) -> pd.DataFrame:
         """Runs the experiment `step(gpu, *args, **kwargs)`, and records its table under its name."""
         self._check_current()
-        return self._tables.table(step.__name__, lambda gpu: step(gpu, *args, **kwargs))
+        with self._ending_a_rehearsal():
+            return self._tables.table(step.__name__, lambda gpu: step(gpu, *args, **kwargs))
 
     def has(self, experiment: Callable[..., pd.DataFrame]) -> bool:
         """Tells whether `experiment` has a table. Only the replay of a record from before it has none."""
@@ -114,6 +121,11 @@ class Lab:
 
     def verify(self, *subjects: Subject, seed: int = 0) -> None:
         """Holds kernels to the contracts and shows the outcome. If one is broken, nothing more is timed."""
+        if isinstance(self._tables, Rehearsal):
+            for subject in subjects:
+                self._tables.verify(subject, seed)
+            display(HTML(views.banner("The reference runs. Holding the kernel to it needs a card.")))
+            return
 
         def contracts(gpu: Gpu) -> pd.DataFrame:
             table = pd.concat([check_contracts(gpu, subject, seed) for subject in subjects])
@@ -235,15 +247,44 @@ class Lab:
         """Shows the answer, here and at the top, and hands the record to the runner, if there is one."""
         self._check_current()
         found = self._findings
+        with self._ending_a_rehearsal():
+            measured = self._tables.finished()
         record = replace(
-            self._analysed(self._tables.finished()),
+            self._analysed(measured),
             claims=self._with_history(found.headline_first()),
             decisions=list(found.decisions.values()),
             summary=found.summary,
         )
-        answer = views.answer(record, self.provenance, self._caveats("stale"))
-        self._top.update(HTML(answer))
-        display(HTML(answer + views.all_claims(record.claims, self.provenance)))
+        self.answer = answer = views.Answer(record, self.provenance, self._caveats("stale"))
+        controls = None
+        if self._settings.watched:
+            values = {
+                name: self._namespace.get(name, p.default) for name, p in self._notebook.parameters.items()
+            }
+            controls = Redrawing(self._settings, values, answer, self._check_current).widget()
+        self._top.update(HTML(views.answer(answer) + (views.CONTROLS_BELOW if controls else "")))
+        display(controls or HTML(views.in_full(answer)))
+        self._hand_over(record)
+
+    def _source_of_tables(self, parameters: Mapping[str, Any], revision: int) -> Live | Replay | Rehearsal:
+        notebook, settings = self._notebook, self._settings
+        if settings.live and not settings.measured:
+            return Live(notebook, parameters, settings, revision)
+        if can_replay(notebook, settings):
+            return Replay(notebook, parameters, settings, revision)
+        return Rehearsal(notebook, parameters, self._namespace)
+
+    @contextmanager
+    def _ending_a_rehearsal(self) -> Iterator[None]:
+        try:
+            yield
+        except NoRecord as checked:
+            row = Claim("run", self._notebook.title, headline=True, withheld="unsupported", note=str(checked))
+            self._top.update(HTML(views.checked(self.provenance, str(checked))))
+            self._hand_over(replace(self._tables.record, claims=[row]))
+            raise
+
+    def _hand_over(self, record: Record) -> None:
         if self._settings.outbox:
             write_files(Path(self._settings.outbox), record.files())
 
@@ -281,7 +322,10 @@ class Lab:
         """
         try:
             now = outdated.parameter_values(self._notebook, self._namespace)
-            if change := outdated.change(self._notebook, self._parameters, now):
+            now[RECORDED_CARD] = self._namespace.get(RECORDED_CARD, "")
+            if change := outdated.change(
+                self._notebook, {**self._parameters, RECORDED_CARD: self._card}, now
+            ):
                 self._changed = change
             elif self._changed:
                 self._changed = outdated.CHANGED_BACK

@@ -1,7 +1,8 @@
 """The HTML that notebooks show. Every text in it is escaped."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from html import escape
 
 import pandas as pd
@@ -12,7 +13,16 @@ from labkit.records.claims import Claim, verdict
 from labkit.records.quotation import quotation
 from labkit.records.record import Record
 
+CONTROLS_BELOW = "<p>Under the last cell of code, controls redraw this answer for other cards or values.</p>"
 _RULED = 'style="border-left: 3px solid #0072B2; padding-left: 0.8em"'
+
+
+@dataclass(frozen=True)
+class Answer:
+    record: Record
+    provenance: str
+    caveats: Sequence[str]
+    figure: str = ""  # as HTML
 
 
 def banner(text: str) -> str:
@@ -23,6 +33,10 @@ def waiting(provenance: str, notice: str) -> str:
     """Holds the answer's place until the last cell has run."""
     lines = [banner(provenance), escape(notice), "The answer appears here once the last cell has run."]
     return "<br>".join(line for line in lines if line)
+
+
+def checked(provenance: str, outcome: str) -> str:
+    return f"{banner(provenance)}<br>{escape(outcome)}"
 
 
 def table(rows: pd.DataFrame, caption: str) -> str:
@@ -57,12 +71,33 @@ def claim(row: Claim, live: bool) -> str:
     return f"<div {_RULED}>{escape(row.statement)}: {figure}<br><small>{small}</small></div>"
 
 
-def answer(record: Record, provenance: str, caveats: Sequence[str]) -> str:
+def answer(given: Answer) -> str:
+    record = given.record
     headline = escape(f"{record.headline.statement}: {wording.reading(record.headline)}")
     items = "".join(f"<li>{escape(d.sentence(record.claims))}</li>" for d in record.decisions)
     decisions = f"<p><b>The decision</b></p><ul>{items}</ul>" if items else ""
-    quote = f"<p><b>For a design doc</b></p><blockquote>{escape(quotation(record, caveats))}</blockquote>"
-    return f"<h3>{headline}</h3><p>{banner(provenance)}</p>{decisions}{quote}"
+    quote = (
+        f"<p><b>For a design doc</b></p><blockquote>{escape(quotation(record, given.caveats))}</blockquote>"
+    )
+    return f"<h3>{headline}</h3><p>{banner(given.provenance)}</p>{decisions}{quote}"
+
+
+def in_full(given: Answer) -> str:
+    return answer(given) + given.figure + all_claims(given.record.claims, given.provenance)
+
+
+def side_by_side(answers: Mapping[str, Answer]) -> str:
+    """Lays out each card's answer in a column, and then each claim with a column for each card."""
+    columns = "".join(
+        f'<div style="flex: 1 1 22em">{answer(each)}{each.figure}</div>' for each in answers.values()
+    )
+    rows: dict[str, dict[str, str]] = {}
+    for card, each in answers.items():
+        for row in each.record.claims:
+            figure = wording.reading(row, counted=False) if row.measured is not None else verdict(row)
+            rows.setdefault(row.id, {"claim": row.statement})[card] = figure
+    claims = table(pd.DataFrame(rows.values()), "A range is where the next run should fall.")
+    return f'<div style="display: flex; flex-wrap: wrap; gap: 2em">{columns}</div>{claims}'
 
 
 def all_claims(claims: Sequence[Claim], provenance: str) -> str:

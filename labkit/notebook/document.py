@@ -11,11 +11,14 @@ from pathlib import Path
 from typing import Any
 
 from labkit.errors import UsageError
+from labkit.notebook.about import About
 from labkit.notebook.needs import Needs
 from labkit.notebook.parameters import Parameter, declared
 from labkit.notebook.places import labs_folder, shipped
 from labkit.notebook.statements import Statement, describe, measuring
 
+#: In the parameters cell, this picks the record that a person sees. It is no parameter of the lab.
+RECORDED_CARD = "recorded_card"
 _IPYTHON = (
     (re.compile(r"^(\s*(?:[\w, ]+=\s*)?)%time\s+"), r"\1"),  # what it times may measure
     (re.compile(r"^(\s*(?:[\w, ]+=\s*)?)[%!?].*"), r"\1None"),
@@ -53,12 +56,18 @@ class Notebook:
 
     @cached_property
     def needs(self) -> Needs:
+        return Needs.read(self._stated.get("needs", {}), f"{self.path.name}: labkit.needs")
+
+    @cached_property
+    def about(self) -> About:
+        return About.read(self._stated, f"{self.path.name}: labkit")
+
+    @cached_property
+    def _stated(self) -> dict[str, Any]:
         try:
-            metadata = json.loads(self.path.read_text(encoding="utf-8")).get("metadata", {})
-            stated = metadata.get("labkit", {}).get("needs", {})
-        except (OSError, ValueError, AttributeError) as error:
+            return {**json.loads(self.path.read_text(encoding="utf-8")).get("metadata", {}).get("labkit", {})}
+        except (OSError, ValueError, AttributeError, TypeError) as error:
             raise UsageError(f"The metadata of {self.path} cannot be read ({error}).") from None
-        return Needs.read(stated, f"{self.path.name}: labkit.needs")
 
     @property
     def is_guide(self) -> bool:
@@ -75,7 +84,8 @@ class Notebook:
     @cached_property
     def parameters(self) -> dict[str, Parameter]:
         text = "\n".join(cell["text"] for cell in self.cells if "parameters" in cell["tags"])
-        found = declared(_as_python(text), self.path.name)
+        found = declared(as_python(text), self.path.name)
+        found.pop(RECORDED_CARD, None)
         # Only an experiment needs a whole number, as a size or a count. The analysis just computes.
         measured = set[str]().union(*(statement.reads for statement in self.measuring))
         return {
@@ -92,7 +102,10 @@ class Notebook:
                 section = [section, *re.findall(r"^##+ (.+)", cell["text"], re.M)][-1]
             elif not {"parameters", "injected-parameters"} & set(cell["tags"]):
                 with suppress(SyntaxError):  # running the cell reports the error, with its place
-                    found += (describe(node, section) for node in ast.parse(_as_python(cell["text"])).body)
+                    nodes = ast.parse(as_python(cell["text"])).body
+                    found += (
+                        replace(describe(node, section), tags=frozenset(cell["tags"])) for node in nodes
+                    )
         return found
 
     @cached_property
@@ -132,7 +145,7 @@ class Notebook:
         )
 
 
-def _as_python(text: str) -> str:
+def as_python(text: str) -> str:
     """Replaces IPython's own syntax. Only lines that Python refuses change: `% n` may continue a line."""
     lines = text.split("\n")
     while True:

@@ -68,6 +68,10 @@ class Parameter:
         path = self._file(value)
         return str(path) if path else value  # the notebook runs in another folder
 
+    def as_text(self, value: Any) -> str:
+        """Writes `value` as `convert` reads it."""
+        return value if isinstance(value, str) else json.dumps(value)
+
     @property
     def takes_files(self) -> bool:
         return self.comment.endswith(("(a file)", "(or a file)"))

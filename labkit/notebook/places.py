@@ -7,7 +7,7 @@ _PACKAGE = Path(__file__).parents[1]
 
 
 def shipped() -> Path:
-    """Finds the folder with labkit's own `labs/` and `results/`: in the package, or its checkout."""
+    """Finds the folder with labkit's own `labs/`, `docs/` and `results/`: in the package, or its checkout."""
     return _PACKAGE / "shipped" if (_PACKAGE / "shipped").is_dir() else _PACKAGE.parent
 
 

@@ -10,6 +10,8 @@ from pathlib import Path
 from labkit.notebook.dependencies import Code, bound, lab_modules
 
 _MEASURES = {"measure", "verify", "kernels"}
+_ANSWERS = {"claim", "unsupported", "require", "decide", "conclude", "finish"}
+FIGURE_TAGS = {"key-figure", "docs-figure"}
 _MUTATORS = {"append", "extend", "insert", "update", "setdefault", "add", "pop", "remove", "sort", "clear"}
 
 
@@ -21,6 +23,7 @@ class Statement:
     section: str  # the heading above it
     reads: frozenset[str] = frozenset()
     writes: frozenset[str] = frozenset()
+    tags: frozenset[str] = frozenset()  # its cell's
 
     @property
     def is_import(self) -> bool:
@@ -46,6 +49,12 @@ def claiming(statements: Sequence[Statement], labs: Path) -> list[Statement]:
     # Any name counts here, since a partial makes claims too.
     roots = _with_callers(_calling({"claim"}, statements, labs), statements, attrgetter("writes"))
     return with_dependencies(roots, statements)
+
+
+def answering(statements: Sequence[Statement], labs: Path) -> list[Statement]:
+    """Picks the statements that make the answer and the key figure, and those whose work they use."""
+    roots = _with_callers(_calling(_ANSWERS, statements, labs), statements, attrgetter("writes"))
+    return with_dependencies([*roots, *(each for each in statements if each.tags & FIGURE_TAGS)], statements)
 
 
 def _with_callers(

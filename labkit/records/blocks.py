@@ -10,7 +10,7 @@ from pathlib import Path
 from labkit.records import backtest, wording
 from labkit.records.entries import Entry, entries, reading_order
 from labkit.records.folder import card_folders, good_records
-from labkit.records.headlines import card_label, headline_markdown, losses_markdown
+from labkit.records.headlines import card_label, findings_markdown, headline_markdown, losses_markdown
 from labkit.records.history import History
 from labkit.records.writing import write_text
 
@@ -49,11 +49,18 @@ def renewed(text: str, results: Path, found: Sequence[Entry]) -> str:
     return _BLOCK.sub(renew, text)
 
 
+def without_markers(text: str) -> str:
+    """Makes each block ordinary text, which nothing will renew."""
+    return _BLOCK.sub(lambda block: block[0].removeprefix(block["start"]).removesuffix(block["end"]), text)
+
+
 def _content(marker: list[str], results: Path, found: Sequence[Entry]) -> str | None:
     """Writes the block that a marker's words ask for. Gives None if the marker is not one of ours."""
     match marker:
         case ["headlines"]:
-            return headline_markdown(found)
+            return headline_markdown(found, linked=True)
+        case ["findings", *names]:
+            return findings_markdown(found, names)
         case ["losses"]:
             return losses_markdown(found)
         case ["differences"]:

@@ -27,6 +27,7 @@ def cite(key: str, value: float | str | None = None) -> Documented:
         entry.get("tolerance", 0.0),
         entry.get("relation", "equal"),
         entry["says"],
+        entry.get("remark", ""),
     )
 
 

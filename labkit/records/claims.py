@@ -14,6 +14,8 @@ Better = Literal["lower", "higher"]
 #: "device" and "host" name the clock behind a figure that varies from run to run.
 Clock = Literal["device", "host"]
 Withheld = Literal["inconclusive", "unsupported", "failed"]
+#: The verdicts of a documented statement that did not hold.
+MISMATCHING = ("differs", "contradicts")
 #: Runs for any range, and cards for one that holds on another card.
 LEAST_FOR_A_RANGE = 3
 #: One run's value of a figure, after the run's time and its card.
@@ -35,6 +37,7 @@ class Documented:
     tolerance: float = 0.0  # in the claim's unit
     relation: Relation = "equal"
     says: str = ""  # the statement, in our words
+    remark: str = ""  # our own, on what the text leaves open
 
     def __post_init__(self) -> None:
         if self.value is None:

@@ -70,5 +70,4 @@ class Decision:
         return ", within the noise of so few runs"
 
     def sentence(self, claims: Sequence[Claim]) -> str:
-        clause = self.clause(claims)
-        return f"{clause[:1].upper()}{clause[1:]}."
+        return wording.sentence(self.clause(claims))

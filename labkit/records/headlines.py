@@ -1,21 +1,13 @@
-"""The tables of headlines: a row for each record in a terminal, and a row for each lab in a page."""
+"""The headlines and findings for a page: a row for each lab, with the cards side by side."""
 
 from collections.abc import Sequence
+from urllib.parse import quote
 
 from labkit.records import effect, wording
 from labkit.records.claims import verdict
 from labkit.records.entries import Entry, reading_order
 from labkit.records.folder import current_name
-from labkit.records.record import card_slug
-
-HEADLINE_COLUMNS = ("Lab", "Headline", "Card", "Measured", "Documented", "Verdict")
-
-
-def headline_row(e: Entry) -> tuple[str, ...]:
-    claim = e.record.headline
-    card = ", ".join(filter(None, (card_label(e), e.record.recorded_at[:10])))
-    figures = wording.reading(claim), wording.documented_as(claim) or "–", "; ".join(_outcome(e))
-    return e.record.lab, f"{claim.id}: {claim.statement}", card, *figures
+from labkit.records.record import Record, card_slug
 
 
 def side_by_side(found: Sequence[Entry]) -> list[tuple[str, ...]]:
@@ -26,21 +18,42 @@ def side_by_side(found: Sequence[Entry]) -> list[tuple[str, ...]]:
         labs.setdefault(e.record.lab, []).append(e)
     rows = [("Lab", "Headline", *cards)]
     for lab, entries in labs.items():
-        claim = entries[0].record.headline
         cells = {card_label(e): _cell(e) for e in entries}
-        rows.append((lab, f"{claim.id}: {claim.statement}", *(cells.get(card, "–") for card in cards)))
+        rows.append((lab, entries[0].record.headline.statement, *(cells.get(card, "–") for card in cards)))
     return rows
 
 
-def headline_markdown(found: Sequence[Entry]) -> str:
-    return wording.markdown_table(side_by_side(found))
+def headline_markdown(found: Sequence[Entry], linked: bool = False) -> str:
+    """If `linked`, each lab's name leads to its notebook from the project's top folder."""
+    table = wording.markdown_table(side_by_side(found))
+    for record in _first_records(found).values() if linked else ():
+        table = table.replace(f"\n| {wording.markdown(record.lab)} |", f"\n| {_link(record)} |")
+    return table
+
+
+def findings_markdown(found: Sequence[Entry], names: Sequence[str]) -> str:
+    """Lists the decisions on some claims, each named as `lab.id`, on the first card that has the lab."""
+    firsts = _first_records(found)
+    lines = []
+    for lab, _, id in (name.rpartition(".") for name in names):
+        for decision in firsts[lab].decisions if lab in firsts else ():
+            claims = firsts[lab].claims
+            if decision.claim == id and (outcome := decision.outcome(claims)) != "undecided":
+                figures = ", against ".join(wording.value_and_extent(c)[0] for c in decision.figures(claims))
+                finding = (
+                    f"{decision.subject.rstrip(',')}, {decision.condition}: {decision.quantity} is {figures}"
+                )
+                label = wording.sentence(outcome)
+                lines.append(
+                    f"- **{label}** {wording.markdown(wording.sentence(finding))} {_link(firsts[lab])}\n"
+                )
+    return "".join(lines)
 
 
 def losses_markdown(found: Sequence[Entry]) -> str:
     """Lists each lab's decisions that are no gain, on the first card that has the lab."""
-    firsts = {e.record.lab: e.record for e in sorted(found, key=lambda e: e.card, reverse=True)}
     lines = []
-    for record in sorted(firsts.values(), key=reading_order):
+    for record in sorted(_first_records(found).values(), key=reading_order):
         for decision in record.decisions:
             if decision.outcome(record.claims) in ("hurts", effect.NO_EFFECT):
                 lines.append(f"- {wording.markdown(f'{record.lab}: {decision.finding(record.claims)}')}.\n")
@@ -54,6 +67,15 @@ def card_label(e: Entry) -> str:
     if current_name(e.card) not in (card_slug(gpu), gpu):
         parts.append(f"in {e.card}/")
     return ", ".join(parts)
+
+
+def _first_records(found: Sequence[Entry]) -> dict[str, Record]:
+    return {e.record.lab: e.record for e in sorted(found, key=lambda e: e.card, reverse=True)}
+
+
+def _link(record: Record) -> str:
+    name = wording.markdown(record.lab)
+    return f"[{name}]({quote(record.notebook)})" if record.notebook.startswith("labs/") else name
 
 
 def _outcome(e: Entry) -> list[str]:
@@ -71,4 +93,4 @@ def _cell(e: Entry) -> str:
     claim = e.record.headline
     words = [word for word in _outcome(e) if word != "undocumented"]
     stated = [f"documented: {wording.documented_as(claim)}"] if claim.documented else []
-    return "; ".join([wording.reading(claim), *stated, *words])
+    return "; ".join([wording.reading(claim, counted=False), *stated, *words])

@@ -50,6 +50,10 @@ def recorded(
         if all(others[-1].get(name) == value for name, value in parameters.items()):
             return record
     if not others:
+        if card and (names := [path.name for path in card_folders(results) if stored_record(path, lab)]):
+            raise LabkitError(
+                f"{lab} has no record for a card named like {card!r}. Choose from: {', '.join(names)}."
+            )
         where = f" for a card named like {card!r}" if card else ""
         raise LabkitError(f"{results} has no record of {lab}{where} to replay: run it on a GPU first.")
     theirs = others[0]

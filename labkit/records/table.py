@@ -1,11 +1,11 @@
-"""`results.csv`, its twin for Excel and the folder's README, all rebuilt from the records."""
+"""`results.csv`, `headlines.csv`, their twins for Excel and the folder's README, rebuilt from the records."""
 
 import csv
 import io
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from labkit.records import effect, wording
+from labkit.records import effect, summary_table, wording
 from labkit.records.blocks import renew_pages
 from labkit.records.claims import Claim, verdict
 from labkit.records.entries import Entry, entries
@@ -21,14 +21,19 @@ COLUMNS = (
     *("expect_low", "expect_high", "expect_runs", "expect_cards"),
 )
 _MARK = "# Results\n\nGenerated from the records in this folder; do not edit."
-_INTRODUCTION = f"{_MARK} [results.csv](results.csv) has every claim.\n\n"
+_INTRODUCTION = f"{_MARK} [headlines.csv](headlines.csv) has a row for each lab and card, "
+_INTRODUCTION += "and [results.csv](results.csv) has every claim.\n\n"
 
 
 def check_replaceable(results: Path) -> None:
-    """Refuses a results folder in which one of the three generated files is not labkit's own."""
+    """Refuses a results folder in which one of the generated files is not labkit's own."""
     remedy = "Move it away, or name another folder with --results."
     for name in ("results.csv", "results-excel.csv"):
         check_ours(results / name, _has_our_header, remedy)
+    for name in ("headlines.csv", "headlines-excel.csv"):
+        check_ours(
+            results / name, lambda data: _first_lines(data, 1) == ",".join(summary_table.COLUMNS), remedy
+        )
     check_ours(results / "README.md", lambda data: _first_lines(data, 3).startswith(_MARK), remedy)
 
 
@@ -46,26 +51,32 @@ def rebuild(results: Path) -> list[Entry]:
     with writing(results):
         check_replaceable(results)
         found = entries(results)
-        headlines = headline_markdown(found)
-        text = as_csv(found)
-        write_text(results / "results.csv", text)
-        # Excel needs a byte-order mark to read µ from a CSV file, and that would rename the column `lab`
-        # for programs that read plain UTF-8.
-        write_text(results / "results-excel.csv", "\ufeff" + text)
-        write_text(results / "README.md", _INTRODUCTION + headlines)
+        for name, text in csv_files(found).items():
+            write_text(results / f"{name}.csv", text)
+            # Excel needs a byte-order mark to read µ from a CSV file, and that would rename the column `lab`
+            # for programs that read plain UTF-8.
+            write_text(results / f"{name}-excel.csv", "\ufeff" + text)
+        write_text(results / "README.md", _INTRODUCTION + headline_markdown(found))
         if results.name == "results":
             renew_pages(results, found)
     return found
 
 
+def csv_files(found: Sequence[Entry]) -> dict[str, str]:
+    """Gives the text of each table, by the stem of its file."""
+    return {"results": as_csv(found), "headlines": _csv(summary_table.COLUMNS, summary_table.rows(found))}
+
+
 def as_csv(found: Sequence[Entry]) -> str:
     """Writes the text of `results.csv`: a row for each claim of each entry."""
+    return _csv(COLUMNS, (_row(e, claim) for e in found for claim in e.record.claims))
+
+
+def _csv(columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> str:
     text = io.StringIO()
-    writer = csv.DictWriter(text, COLUMNS, lineterminator="\n")
+    writer = csv.DictWriter(text, columns, lineterminator="\n")
     writer.writeheader()
-    for e in found:
-        for claim in e.record.claims:
-            writer.writerow({column: _cell(value) for column, value in _row(e, claim).items()})
+    writer.writerows({column: _cell(value) for column, value in row.items()} for row in rows)
     return text.getvalue()
 
 

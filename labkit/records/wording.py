@@ -16,9 +16,9 @@ def number(value: float | str | None) -> str:
     return str(int(value)) if value == int(value) and abs(value) < 1e15 else f"{value:.6g}"
 
 
-def reading(claim: Claim) -> str:
+def reading(claim: Claim, counted: bool = True) -> str:
     """Gives `8.4 µs (expect 8.1 to 8.7; 9 runs on 3 cards)`, or `8.41 µs (one run)` with no range."""
-    value, extent = value_and_extent(claim)
+    value, extent = value_and_extent(claim, counted)
     return f"{value} ({extent})" if extent else value
 
 
@@ -103,6 +103,14 @@ def with_unit(figure: str, unit: str) -> str:
     return figure + (unit if unit in ("", "%", "×") else f" {unit}")
 
 
+def amount(value: float | str, unit: str) -> str:
+    return value if isinstance(value, str) else with_unit(number(value), unit)
+
+
+def sentence(clause: str) -> str:
+    return f"{clause[:1].upper()}{clause[1:]}."
+
+
 def documented(claim: Claim) -> str:
     if not claim.documented:
         return ""
@@ -113,6 +121,15 @@ def documented(claim: Claim) -> str:
 def documented_as(claim: Claim) -> str:
     """Words the documented value with its strength, as `75 (example)`."""
     return f"{documented(claim)} ({claim.documented.strength})" if claim.documented else ""
+
+
+def documented_in_full(claim: Claim) -> str:
+    """Words it with its unit and its tolerance too, as `at most 2× (guarantee, within 0.05)`."""
+    stated = claim.documented
+    assert stated
+    figure = documented(claim) if isinstance(stated.value, str) else with_unit(documented(claim), claim.unit)
+    margin = f", within {number(stated.tolerance)}" if stated.tolerance else ""
+    return f"{figure} ({stated.strength}{margin})"
 
 
 def terminal(text: str) -> str:

@@ -1,13 +1,16 @@
-"""The report as one HTML file that needs no script and fetches nothing."""
+"""The report as one HTML file that reads without its script and fetches nothing."""
 
 import base64
+import hashlib
 from pathlib import Path
 
 import jinja2
 
 from labkit.records.wording import terminal
 from labkit.report.content import TITLE, Report, linked
+from labkit.report.everyday import everyday_words
 from labkit.report.rows import MARKS
+from labkit.report.terms import glossary, with_terms
 
 
 def _printable(value: object) -> object:
@@ -26,5 +29,15 @@ def as_html(report: Report) -> str:
         keep_trailing_newline=True,
     )
     environment.filters["base64"] = lambda data: base64.b64encode(data).decode()
-    template = environment.get_template("report.html.jinja")
-    return template.render(report=report, title=TITLE, marks=MARKS, linked=linked)
+    environment.filters["everyday"] = everyday_words
+    script = Path(__file__).with_name("report.js").read_text(encoding="utf-8")
+    return environment.get_template("report.html.jinja").render(
+        report=report,
+        title=TITLE,
+        marks=MARKS,
+        linked=linked,
+        glossary=glossary(),
+        with_terms=with_terms,
+        script=script,
+        script_hash=hashlib.sha256(script.encode()).digest(),  # so that no other script can run
+    )

@@ -8,8 +8,9 @@ from urllib.parse import quote
 
 from labkit.records import wording
 from labkit.report.columns import Column
-from labkit.report.content import TITLE, Report, Section, linked
+from labkit.report.content import TITLE, Line, Report, linked
 from labkit.report.rows import MARKS, Cell, Row
+from labkit.report.sections import Section
 
 
 def as_markdown(report: Report, beside: Path | None) -> str:
@@ -19,20 +20,24 @@ def as_markdown(report: Report, beside: Path | None) -> str:
 
 def _blocks(report: Report, beside: Path | None) -> Iterator[str]:
     yield from (f"# {TITLE}", _text(report.summary))
-    yield from ("## Where the card and the documentation part", report.settled)
-    mismatches = [
-        (
-            [_text(p.row.lab), _text(p.row.id), "; ".join(map(_source, p.sources)), _text(p.row.statement)],
-            p.row,
-        )
-        for p in report.mismatches
-    ]
-    yield _table(["Lab", "Id", "Source", "Claim"], report.columns, mismatches) if mismatches else ""
+    yield "## The decisions"
+    yield _table(
+        ["Lab", "Decision", "Figure"],
+        report.columns,
+        (each for line in report.lines for each in _brief(line)),
+    )
 
-    yield "## Headlines"
-    headlines = zip(report.sections, report.headlines, strict=True)
-    lines = (([_text(section.question), _text(row.statement)], row) for section, row in headlines)
-    yield _table(["Lab", "Headline"], report.columns, lines)
+    yield from ("## Where the card and the documentation part", report.settled)
+    mismatches = []
+    for each in report.mismatches:
+        theirs = (
+            f"{_text(f'{each.says} Expected: {each.documented}.')} {'; '.join(map(_source, each.sources))}"
+        )
+        mismatches.append(
+            ([_text(each.row.lab), _text(each.row.id), theirs, _text(each.row.statement)], each.row)
+        )
+    first = ["Lab", "Id", "NVIDIA's text, in our words", "What we measured"]
+    yield _table(first, report.columns, mismatches) if mismatches else ""
     if report.cautions:
         yield from ("### Read with care", _list(map(_text, report.cautions)))
 
@@ -42,8 +47,17 @@ def _blocks(report: Report, beside: Path | None) -> Iterator[str]:
     yield "A figure with no verdict is undocumented: there is nothing to compare it with."
 
 
+def _brief(line: Line) -> Iterator[tuple[list[str], Row]]:
+    decisions = _text(" ".join(line.decisions))
+    yield [_text(line.section.question), decisions, _text(line.headline.statement)], line.headline
+    yield from ((["", "", _text(row.statement)], row) for row, _ in line.beside)
+
+
 def _section(section: Section, beside: Path | None) -> Iterator[str]:
-    yield from (f"## {_text(section.question)}", f"Lab: {_text(section.lab)}")
+    yield from (
+        f"## {_text(section.question)}",
+        f"Lab: {_text(', with '.join(filter(None, (section.lab, section.changed))))}",
+    )
     for conclusion in section.conclusions:
         yield f"### {_text(conclusion.column.name)} {_marks(conclusion.marks)}".strip()
         yield _list(f"**{outcome.capitalize()}.** {_text(text)}" for outcome, text in conclusion.decisions)
@@ -52,7 +66,7 @@ def _section(section: Section, beside: Path | None) -> Iterator[str]:
         if beside and figure.path:
             link = quote(os.fsencode(os.path.relpath(figure.path, beside)))
             yield from (f"![The key figure of {_text(section.lab)}]({link})", _text(figure.caption))
-    lines = (([_text(row.id), _text(row.statement)], row) for row in section.rows)
+    lines = (([_text(row.id), _text(row.statement)], row) for row in (*section.rows, *section.minor_rows))
     yield from ("### Claims", _table(["Id", "Claim"], section.columns, lines))
     if sources := section.notes.sources:
         yield from (
@@ -65,7 +79,7 @@ def _section(section: Section, beside: Path | None) -> Iterator[str]:
 
 def _table(first: list[str], columns: Sequence[Column], lines: Iterable[tuple[list[str], Row]]) -> str:
     names = [_text(", ".join(filter(None, (column.name, column.detail)))) for column in columns]
-    header = [*first, *names, "Notes"]
+    header = [*first, *names, "Our notes"]
     body = [[*start, *map(_cell, row.cells), _text("; ".join(row.remarks))] for start, row in lines]
     return "\n".join(f"| {' | '.join(line)} |" for line in (header, ["---"] * len(header), *body))
 

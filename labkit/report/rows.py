@@ -4,10 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from labkit.records import effect, wording
-from labkit.records.claims import Claim, verdict
+from labkit.records.claims import MISMATCHING, Claim, verdict
 from labkit.records.entries import Entry
 
-MISMATCHING = ("differs", "contradicts")
 #: Each has a sign of its own, so that colour is never the only cue.
 MARKS = {
     "agrees": ("=", "the whole interval is within the tolerance of what is documented"),
@@ -62,16 +61,21 @@ class Notes:
         )
 
 
-def row(pairs: Sequence[tuple[Entry, Claim] | None], notes: Notes | None = None, brief: bool = False) -> Row:
+def row(
+    pairs: Sequence[tuple[Entry, Claim] | None],
+    notes: Notes | None = None,
+    brief: bool = False,
+    with_documented: bool = True,
+) -> Row:
     """Builds a row from each card's claim. A `brief` one leaves out what others have said of the figure."""
     present = [pair for pair in pairs if pair]
     figures = [pair for pair in present if not pair[0].record.failed] or present
     entry, first = figures[0]
-    each = [_remarks(claim, notes, brief) for _, claim in figures]
+    each = [_remarks(claim, notes, brief, with_documented) for _, claim in figures]
     shared = [remark for remark in each[0] if all(remark in remarks for remarks in each)]
 
     def cell(e: Entry, claim: Claim) -> Cell:
-        own = [remark for remark in _remarks(claim, notes, brief) if remark not in shared]
+        own = [remark for remark in _remarks(claim, notes, brief, with_documented) if remark not in shared]
         if claim.statement != first.statement and not e.record.failed:
             own.insert(0, claim.statement)
         return Cell(*wording.value_and_extent(claim), marks(verdict(claim), e), own)
@@ -80,30 +84,40 @@ def row(pairs: Sequence[tuple[Entry, Claim] | None], notes: Notes | None = None,
     return Row(entry.record.lab, first.id, first.statement, first.headline, shared, cells)
 
 
+def by_claim(entries: Sequence[Entry | None]) -> list[list[tuple[Entry, Claim] | None]]:
+    """Lines up each claim across the cards. A lab that stopped has only its headline to say so."""
+    ran = sorted(filter(None, entries), key=lambda e: bool(e.record.headline.withheld))
+    headline = ran[0].record.headline.id
+    claims = [
+        {headline if c.headline and c.withheld else c.id: (e, c) for c in e.record.claims} if e else {}
+        for e in entries
+    ]
+    names = dict.fromkeys([headline, *(name for card in claims for name in card)])
+    return [[card.get(name) for card in claims] for name in names]
+
+
 def marks(outcome: str, e: Entry) -> list[str]:
     """Picks those of `MARKS` that an outcome and its record's caveats earn."""
     words = dict.fromkeys([outcome, *(caveat.split()[0] for caveat in e.caveats)])
     return [word for word in words if word in MARKS]
 
 
-def _remarks(claim: Claim, notes: Notes | None, brief: bool) -> list[str]:
-    def amount(value: float | str, text: str = "") -> str:
-        text = text or wording.number(value)
-        return text if isinstance(value, str) else wording.with_unit(text, claim.unit)
-
+def _remarks(claim: Claim, notes: Notes | None, brief: bool, with_documented: bool) -> list[str]:
     def cite(source: str) -> str:
         return f" {notes.sources[source]}" if notes and source else ""
 
     remarks = []
-    if stated := claim.documented:
-        figure = amount(stated.value, wording.documented(claim))
-        margin = f", within {wording.number(stated.tolerance)}" if stated.tolerance else ""
+    if (stated := claim.documented) and with_documented:
         says = f". {stated.says}" if stated.says else ""
-        remarks.append(f"Documented: {figure} ({stated.strength}{margin}){cite(stated.source)}{says}")
+        remarks.append(f"Documented: {wording.documented_in_full(claim)}{cite(stated.source)}{says}")
+    if stated and stated.remark:
+        remarks.append(f"Our note: {stated.remark}" if with_documented else stated.remark)
     if claim.prior and not brief:
-        remarks.append(f"Measured by others: {amount(claim.prior.value)}{cite(claim.prior.source)}")
+        remarks.append(
+            f"Measured by others: {wording.amount(claim.prior.value, claim.unit)}{cite(claim.prior.source)}"
+        )
     if claim.driver_reported is not None and claim.driver_reported != "" and not brief:
-        remarks.append(f"The driver says: {amount(claim.driver_reported)}")
+        remarks.append(f"The driver says: {wording.amount(claim.driver_reported, claim.unit)}")
     if note := effect.note(claim):
         remarks.append(note)
     if notes and claim.method:

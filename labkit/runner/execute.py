@@ -63,7 +63,7 @@ def execute(
                     on_cell_start=on_cell_start,
                 )
         except PapermillExecutionError as error:
-            if error.ename != "Unsupported":
+            if error.ename not in ("Unsupported", "NoRecord"):  # these hand over a record first
                 raise LabFailed(f'{error.ename} in "{section}": {error.evalue}') from None
         except (DeadKernelError, RuntimeError) as error:
             raise LabFailed(f'{cause.read_text() if cause.exists() else error} in "{section}"') from None

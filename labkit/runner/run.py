@@ -49,7 +49,8 @@ class Run:
             scratch = new_run_folder()
             outcomes = [self._one(job, scratch) for job in jobs]
         with writing(scratch):
-            write_text(scratch / "results.csv", table.as_csv(outcomes))
+            for name, text in table.csv_files(outcomes).items():
+                write_text(scratch / f"{name}.csv", text)
         return outcomes, scratch
 
     def _refuse_unrecorded(self, jobs: list[Job]) -> None:

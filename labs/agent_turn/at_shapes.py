@@ -25,9 +25,8 @@ from common.calls.own_calls import OWN_CALLS
 from common.calls.padded_tokenizer import SMOLLM2
 from common.calls.scripted import Scripted, tail_loop
 from common.first_token import Prompt, check_prompt, first_token
-from common.peers.config_json import config_json
 from common.variants import Variant, against_numpy, sampled_in_turn
-from labkit.decode.model import SHAPES, cost
+from labkit.decode.model import SHAPES, config_json, cost
 from labkit.errors import WrongResult
 from labkit.gpu import Gpu, Source
 from labkit.measure import Timer

@@ -27,6 +27,7 @@ from labkit.lab import Lab
 from labkit.measure import Comparison, Estimate
 
 METHOD = "host clock from messages in to a parsed call out; a median over the questions"
+_CROWD, _USUAL = 16, Variant("8b", "fp8")
 _AT_SHAPES = "host clock around a request; random weights, ours scripted to a call and vLLM's with no grammar"
 #: For each turn: how its rows' ids end, and the words for it.
 _TURNS = {
@@ -219,6 +220,16 @@ def of_the_shapes(lab: Lab, shapes: pd.DataFrame | None, why_not: str) -> None:
         note = f"{tokens} tokens in {passes} passes; at a pass a token it is {plain:.1f}×"
         _claim(lab, _AT_SHAPES)(
             id, statement, found[variant].ratio(GRANTED, OURS), "×", better="higher", note=note
+        )
+    statement = (
+        f"vLLM's time for {_CROWD} conversations at once, over ours for them in a row: the {_USUAL.name}"
+    )
+    if _USUAL in found:
+        ratio = found[_USUAL].ratio(batch_arm(_CROWD), OURS).map(lambda times: times / _CROWD)
+        _claim(lab, _AT_SHAPES)("batch_vs_vllm", statement, ratio, "×", better="higher")
+    else:
+        lab.unsupported(
+            "batch_vs_vllm", statement, why_not or "the card cannot hold both", optional=bool(why_not)
         )
     if shapes is not None:
         with lab.folded("Each side's times, and where batching overtakes"):

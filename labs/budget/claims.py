@@ -7,12 +7,12 @@ from functools import cache
 import numpy as np
 import pandas as pd
 
-from common.peers.config_json import config_json
 from common.variants import Variant
 from labkit.budget.cards import TILER_ROWS, predictor_of
 from labkit.budget.footprint import Footprint, footprint_of
 from labkit.budget.timing import Predictor
 from labkit.budget.work import PROMPT_TERMS, TOKEN_TERMS, WIDE_TERMS
+from labkit.decode.model import config_json
 from labkit.lab import Lab
 
 METHOD = "host clock around a request, a median of three; against the prediction from the shape's config.json"

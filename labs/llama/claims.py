@@ -220,10 +220,14 @@ def of_the_batch_job(lab: Lab, gaps: pd.DataFrame, name: str) -> None:
         "equal": "beside a batch job",
         "priority": "beside a batch job, at high priority",
     }
+    tails = Comparison(gaps, "p99")
     for arm, setting in settings.items():
         what = f"99th percentile of the time a token {setting}: {name}"
         note = f"the median is {Comparison(gaps).time(arm).value:,.0f} µs"
-        claim(f"token_p99_{arm}", what, Comparison(gaps, "p99").time(arm), "µs", note=note)
+        claim(f"token_p99_{arm}", what, tails.time(arm), "µs", note=note)
+    over_alone = tails.estimate(tails.rounds["priority"] / Comparison(gaps).rounds["alone"])
+    what = f"99th percentile of a token of {name} at high priority beside a batch job, over its time alone"
+    claim("tail_with_priority", what, over_alone, "×")
 
 
 def of_the_budget(

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from common.peers.config_json import config_json
 from common.peers.torch_calls import as_tensor, quiet, token_ids
 from labkit.decode import Checkpoint
+from labkit.decode.model import config_json
 
 
 class InTransformers:

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from common.peers.config_json import config_json
 from labkit.budget.work import PROMPT_TERMS, TOKEN_TERMS, WIDE_TERMS
+from labkit.decode.model import config_json
 from labkit.decode.model.shapes import SHAPES
 from labkit.records.record import RECORD, Record
 from labkit.records.writing import write_files

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from safetensors.numpy import save_file
 
-from common.peers.config_json import config_json
+from labkit.decode.model import config_json
 from labkit.decode.model.config import Config, Multipliers, RopeScaling
 from labkit.decode.model.shapes import seeded
 

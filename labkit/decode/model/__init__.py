@@ -2,6 +2,7 @@
 
 from labkit.decode.model import cost, llama, neox
 from labkit.decode.model.config import Config, embeddings, tensor_shapes
+from labkit.decode.model.config_json import config_json
 from labkit.decode.model.families import NEOX
 from labkit.decode.model.files import whole_in_cache
 from labkit.decode.model.narrowing import in_fp8, with_narrow_layers
@@ -13,6 +14,7 @@ __all__ = [
     "SHAPES",
     "Config",
     "angles",
+    "config_json",
     "cost",
     "embeddings",
     "in_fp8",

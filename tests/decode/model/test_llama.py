@@ -6,10 +6,9 @@ from pydoc_data.topics import topics
 import numpy as np
 import pytest
 
-from common.peers.config_json import config_json
 from labkit.decode import Checkpoint, load_checkpoint
 from labkit.decode.grammar.tokenizer import Tokenizer
-from labkit.decode.model import llama
+from labkit.decode.model import config_json, llama
 from labkit.decode.model.shapes import SHAPES
 from llama.in_transformers import InTransformers
 from tests.decode.llama_models import FAMILY, GRANITE, ids, save, small

@@ -2,8 +2,8 @@
 
 import pytest
 
-from common.peers.config_json import config_json
 from labkit.decode import load_checkpoint
+from labkit.decode.model import config_json
 from labkit.decode.model.spec import spec_of
 from labkit.errors import UsageError
 from tests.decode.llama_models import FAMILY, save, small

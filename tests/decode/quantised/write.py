@@ -19,8 +19,8 @@ from unittest.mock import patch
 import torch
 from safetensors.torch import save_file
 
-from common.peers.config_json import config_json
 from labkit.decode import load_checkpoint
+from labkit.decode.model import config_json
 from llama.in_transformers import InTransformers
 from tests.decode.llama_models import SMOLLM2, ids
 from tests.decode.quantised_models import FOLDER, cut, digest

@@ -1,8 +1,8 @@
-"""A model's config.json, for other libraries."""
+"""A model's config.json, as other libraries and the budget read it."""
 
 from typing import Any
 
-from labkit.decode.model import Config
+from labkit.decode.model.config import Config
 
 
 def config_json(config: Config) -> dict[str, Any]:
