@@ -48,9 +48,11 @@ class Decision:
 
     def finding(self, claims: Sequence[Claim]) -> str:
         """Gives "`subject` helps `condition`", without the figures."""
+        return f"{self.subject} {self.verb(claims)} {self.condition}".rstrip()
+
+    def verb(self, claims: Sequence[Claim]) -> str:
         outcome = self.outcome(claims)
-        verb = f"has {outcome}" if outcome == effect.NO_EFFECT else outcome
-        return f"{self.subject} {verb} {self.condition}".rstrip()
+        return f"has {outcome}" if outcome == effect.NO_EFFECT else outcome
 
     def clause(self, claims: Sequence[Claim]) -> str:
         figures = self.figures(claims)

@@ -7,6 +7,7 @@ from labkit.errors import UsageError
 from labkit.notebook.about import About
 from labkit.records import wording
 from labkit.records.claims import MISMATCHING, Claim, verdict
+from labkit.records.decisions import Decision
 from labkit.records.entries import Entry, reading_order
 from labkit.records.record import Record
 from labkit.records.staleness import notebook_of
@@ -23,11 +24,15 @@ class Summary:
         return self.entry.record
 
     @property
+    def first_decision(self) -> Decision | None:
+        claims = self.record.claims
+        return next((each for each in self.record.decisions if each.outcome(claims) != "undecided"), None)
+
+    @property
     def decision(self) -> str:
         """Words the lab's first decision, without its figures."""
-        claims = self.record.claims
-        decided = (each for each in self.record.decisions if each.outcome(claims) != "undecided")
-        return next((wording.sentence(decision.finding(claims)) for decision in decided), "")
+        first = self.first_decision
+        return wording.sentence(first.finding(self.record.claims)) if first else ""
 
     @property
     def started_from(self) -> Claim | None:

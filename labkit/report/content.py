@@ -98,13 +98,6 @@ def _line(
     section: Section, customs: Sequence[Section], own: Sequence[Summary | None], columns: Sequence[Column]
 ) -> Line:
     headline = _headlines([each.entry if each else None for each in own])
-    decisions: dict[str, str] = {}
-    for column, each in zip(columns, own, strict=True):
-        if each and each.decision and each.decision not in decisions:
-            decisions[each.decision] = (
-                f"On the {column.name}: {each.decision}" if decisions else each.decision
-            )
-
     pairs: dict[tuple[str, str], list[tuple[Entry, Claim] | None]] = {}
     for at, each in enumerate(own):
         for entry, claim in each.beside if each else ():
@@ -115,7 +108,21 @@ def _line(
         cards = [by_card.get((column.gpu, column.driver)) for column in columns]
         if any(cards) and (line := _headlines(cards)).statement != headline.statement:
             beside.append((line, custom.anchor))
-    return Line(section, list(decisions.values()), headline, beside)
+    return Line(section, _decisions(own, columns), headline, beside)
+
+
+def _decisions(own: Sequence[Summary | None], columns: Sequence[Column]) -> list[str]:
+    decided = [(column, each) for column, each in zip(columns, own, strict=True) if each and each.decision]
+    texts = [first.decision for _, first in decided[:1]]
+    for column, each in decided[1:]:
+        usual, theirs = decided[0][1].first_decision, each.first_decision
+        if each.decision == texts[0]:
+            continue
+        if usual and theirs and (usual.subject, usual.condition) == (theirs.subject, theirs.condition):
+            texts.append(f"On the {column.name} it {theirs.verb(each.record.claims)}.")
+        else:
+            texts.append(f"On the {column.name}: {each.decision}")
+    return texts
 
 
 def _headlines(cards: Sequence[Entry | None]) -> Row:

@@ -67,7 +67,7 @@ def row(
     brief: bool = False,
     with_documented: bool = True,
 ) -> Row:
-    """Builds a row from each card's claim. A `brief` one leaves out what others have said of the figure."""
+    """Builds a row from each card's claim. A `brief` one leaves out its runs, and what others have said."""
     present = [pair for pair in pairs if pair]
     figures = [pair for pair in present if not pair[0].record.failed] or present
     entry, first = figures[0]
@@ -78,7 +78,7 @@ def row(
         own = [remark for remark in _remarks(claim, notes, brief, with_documented) if remark not in shared]
         if claim.statement != first.statement and not e.record.failed:
             own.insert(0, claim.statement)
-        return Cell(*wording.value_and_extent(claim), marks(verdict(claim), e), own)
+        return Cell(*wording.value_and_extent(claim, counted=not brief), marks(verdict(claim), e), own)
 
     cells = [pair and cell(*pair) for pair in pairs]
     return Row(entry.record.lab, first.id, first.statement, first.headline, shared, cells)
