@@ -12,10 +12,12 @@ from IPython.display import DisplayHandle, display
 from labkit.errors import LabkitError
 
 _REDRAW_SECONDS = 0.5
-#: It waits for Run All's own scrolling, and takes itself out of the page.
+#: It waits for Run All's own scrolling. Of errors that follow one another, the first is the cause.
 _SCROLL = """
+const isFirst = !(Date.now() - window.labkitLastError < 3000);
+window.labkitLastError = Date.now();
 setTimeout(() => {
-    element.closest(".jp-OutputArea")?.scrollIntoView({block: "center"});
+    if (isFirst) element.closest(".jp-OutputArea")?.scrollIntoView({block: "center"});
     element.closest(".jp-OutputArea-child")?.style.setProperty("display", "none");
 }, 300);
 """

@@ -280,7 +280,9 @@ class Lab:
             yield
         except NoRecord as checked:
             row = Claim("run", self._notebook.title, headline=True, withheld="unsupported", note=str(checked))
-            self._top.update(HTML(views.checked(self.provenance, str(checked))))
+            outcome = HTML(views.checked(self.provenance, str(checked)))
+            self._top.update(outcome)
+            display(outcome)
             self._hand_over(replace(self._tables.record, claims=[row]))
             raise
 

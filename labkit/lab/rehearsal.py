@@ -20,6 +20,10 @@ from labkit.records.record import RECORD, Record
 class NoRecord(Unsupported):
     """There is no GPU to measure on, and no record to replay."""
 
+    def _render_traceback_(self) -> list[str]:
+        """IPython shows this in place of a traceback. Only an exception can stop Run All."""
+        return ["Nothing is wrong. The cells below need measurements, so they were not run."]
+
 
 class Rehearsal:
     stale = False

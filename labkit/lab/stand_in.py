@@ -12,6 +12,7 @@ from labkit.errors import UsageError
 from labkit.gpu import CudaError, DeviceArray, Gpu, Launch, MappedArray, Module, Source
 from labkit.gpu.arguments import declarations
 from labkit.gpu.launch import Extent, Kernel
+from labkit.notebook.dependencies import PACKAGE
 
 _NO_ADDRESS = 2**62  # that no card or host has
 _MOST_THREADS = 1024
@@ -52,7 +53,8 @@ class StandIn(Gpu):
         pass
 
     def load(self, source: Source) -> Module:
-        return _Module(source, self.checked)
+        is_ours = source.path.is_relative_to(PACKAGE)  # as the timers' kernels are
+        return _Module(source, {} if is_ours else self.checked)
 
     def empty(self, shape: int | tuple[int, ...], dtype: DTypeLike) -> DeviceArray:
         shape = tuple(map(int, shape if isinstance(shape, tuple) else (shape,)))

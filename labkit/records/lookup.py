@@ -52,7 +52,8 @@ def recorded(
     if not others:
         if card and (names := [path.name for path in card_folders(results) if stored_record(path, lab)]):
             raise LabkitError(
-                f"{lab} has no record for a card named like {card!r}. Choose from: {', '.join(names)}."
+                f"There is no record of {lab} for a card named like {card!r}. "
+                f"Choose from: {', '.join(names)}."
             )
         where = f" for a card named like {card!r}" if card else ""
         raise LabkitError(f"{results} has no record of {lab}{where} to replay: run it on a GPU first.")

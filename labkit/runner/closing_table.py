@@ -43,8 +43,9 @@ def _lab(summary: Summary) -> Iterator[str]:
     if summary.decision:
         yield from _wrapped("", f"Decision: {summary.decision}")
     no_effect = [effect.NO_EFFECT] if effect.shows_nothing(headline) else []
-    if cautions := [*no_effect, *summary.entry.caveats]:
-        yield from _wrapped("", f"Note: {'; '.join(cautions)}.")
+    runs = [wording.runs(headline)] if headline.expected else []  # a figure with no range says so itself
+    if notes := [*no_effect, *runs, *summary.entry.caveats]:
+        yield from _wrapped("", f"Notes: {'; '.join(notes)}.")
     yield ""
 
 

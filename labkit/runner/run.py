@@ -84,6 +84,8 @@ class Run:
             with suppress(OSError):  # for a report of this run; a full disk may be why it failed
                 write_files(scratch / name, {FAILURE: record.files()[RECORD]})
         outcome = f"FAILED: {record.headline.note}" if record.failed else "done"
+        if not (record.steps or record.failed or self.card) and record.headline.withheld:
+            outcome = "checked, but measuring it needs a card"
         record.seconds = round(time.perf_counter() - start, 1)
         say(f"{name}: {outcome} ({record.seconds} s)")
         if self.card:

@@ -11,6 +11,7 @@ from labkit.notebook.document import labs_in
 from labkit.notebook.fingerprint import fingerprint
 from labkit.notebook.places import project_root, results_to_read
 from tests.conftest import CHECKOUT, snapshot, write_notebook
+from tests.manual.test_links import broken_links
 
 LITTER = {".ipynb_checkpoints", "__pycache__"}
 LABS = {name: text for name, text in snapshot(CHECKOUT / "labs").items() if not LITTER & {*name.split("/")}}
@@ -18,8 +19,18 @@ LABS = {name: text for name, text in snapshot(CHECKOUT / "labs").items() if not 
 
 def test_init_copies_every_notebook_and_kernel_as_it_is(project, labkit):
     code, out, _ = labkit("init", "my labs/new")
-    assert code == 0 and "cd 'my labs/new'" in out and f"Copied {len(LABS)} and kept 0" in out
-    assert snapshot(project.root) == {f"my labs/new/labs/{name}": text for name, text in LABS.items()}
+    manual = snapshot(CHECKOUT / "docs")
+    assert code == 0 and "cd 'my labs/new'" in out and f"Copied {len(LABS) + len(manual)} and kept 0" in out
+    assert snapshot(project.root / "my labs/new/labs") == LABS
+    assert snapshot(project.root / "my labs/new/docs").keys() == manual.keys()
+
+
+def test_the_notebooks_links_hold_after_init_and_a_run_leaves_the_manual_alone(project, labkit, toy):
+    labkit("init")
+    assert [link for page in project.labs.glob("*.ipynb") for link in broken_links(page)] == []
+    manual = snapshot(project.root / "docs")
+    toy.measure(10.0, "demo")
+    assert snapshot(project.root / "docs") == manual and b"| turn_time |" in manual["turn.md"]
 
 
 def test_a_second_init_restores_what_is_missing_and_touches_nothing_else(project, labkit):

@@ -60,7 +60,7 @@ def test_with_no_gpu_a_kernel_still_compiles_and_an_error_names_its_line(project
     kernel.write_text("\n" * 20 + "__device__ int mine = misspelt;\n" + kernel.read_text())
     code, out, _ = labkit("run", "sound", "faulty", "--replay")
     assert code == 1 and not project.results.exists()
-    assert "sound.cu compiled without errors. There is no record of sound" in out and "NVIDIA GPU" in out
+    assert "sound: checked, but measuring it needs a card" in out
     assert 'faulty.cu(21): error: identifier "misspelt" is undefined\n  __device__ int mine' in out
 
 
@@ -68,4 +68,4 @@ def test_with_no_gpu_a_kernel_still_compiles_and_an_error_names_its_line(project
 def test_a_labs_name_means_its_notebook_and_not_its_folder(project, labkit, toy, monkeypatch, folder):
     labkit("new", "mine")
     monkeypatch.chdir(folder)
-    assert "mine/mine.cu compiled without errors" in labkit("run", "mine", "--replay").out
+    assert "mine/mine.cu compiled without errors" in " ".join(labkit("run", "mine", "--replay").out.split())

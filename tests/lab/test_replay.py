@@ -51,7 +51,7 @@ def test_a_replay_of_edited_code_is_stale_everywhere(project, labkit, toy, recor
     recorded_lab("demo", OPEN, MEASURE)
     project.lab("demo", OPEN, MEASURE.replace("{size}", "{size + 1}"), parameters=PARAMETERS)
     code, out, _ = labkit("run", "--replay")
-    assert code == 0 and "; stale" in out
+    assert code == 0 and "Notes: stale" in out
     assert project.headlines(project.last_run)["demo"]["stale"] == "true"
     assert "STALE" in toy.top and "2026-01-02, stale)" in toy.top
 

@@ -8,12 +8,15 @@ from dataclasses import asdict, replace
 from importlib import import_module
 from pathlib import Path
 
+import matplotlib.pyplot as plt
 import pytest
 
 from labkit.errors import LabkitError
 from labkit.lab.findings import Findings
+from labkit.lab.redraw import answer_again
+from labkit.lab.settings import Settings
 from labkit.measure import Estimate
-from labkit.notebook.document import labs_in
+from labkit.notebook.document import RECORDED_CARD, labs_in
 from labkit.records import table
 from labkit.records.entries import entries
 from labkit.records.headlines import headline_markdown
@@ -46,6 +49,17 @@ def test_a_lifted_lab_compiles_and_replays_to_its_records_claims(in_labs, tmp_pa
     with lifted(name, tmp_path_factory.getbasetemp() / f"lifted_{name}" / "labs"):
         _, fresh = replayed(name, path, in_labs, tmp_path)
     assert_same_analysis(fresh, Record.read(path))
+
+
+@pytest.mark.parametrize("name", labs_in(CHECKOUT / "labs"))
+def test_controls_work_out_the_records_whole_answer_and_its_key_figure(in_labs, name):
+    notebook, path = labs_in(CHECKOUT / "labs")[name], RESULTS / "h100-80gb-hbm3" / name / "record.json"
+    answer = answer_again(
+        notebook, Settings(notebook.path, RESULTS, False, record=str(path)), notebook.defaults
+    )
+    assert_same_analysis(answer.record, Record.read(path))
+    assert answer.figure.count("<img") == 1 and not plt.get_fignums()
+    assert RECORDED_CARD in next(cell["text"] for cell in notebook.cells if "parameters" in cell["tags"])
 
 
 @pytest.mark.parametrize("path", TOO_OLD, ids=lambda path: str(path.parent.relative_to(RESULTS)))
@@ -99,8 +113,10 @@ def test_the_tables_are_what_the_records_give(monkeypatch):
     monkeypatch.chdir(CHECKOUT)
     found, advice = entries(RESULTS), "run `labkit report`"
     assert (RESULTS / "results.csv").read_text(encoding="utf-8") == table.as_csv(found), advice
-    for readme in (CHECKOUT / "README.md", RESULTS / "README.md"):
-        assert headline_markdown(found) in readme.read_text(encoding="utf-8"), advice
+    assert (RESULTS / "headlines.csv").read_text(encoding="utf-8") == table.csv_files(found)["headlines"], (
+        advice
+    )
+    assert headline_markdown(found) in (RESULTS / "README.md").read_text(encoding="utf-8"), advice
 
 
 @pytest.mark.parametrize("name", labs_in(CHECKOUT / "labs"))

@@ -7,7 +7,7 @@ from labkit.records.claims import verdict
 from labkit.records.entries import entries
 from tests.conftest import CHECKOUT
 
-KEYS = {"says", "value", "strength", "source", "relation", "tolerance", "because"}
+KEYS = {"says", "remark", "value", "strength", "source", "relation", "tolerance", "because"}
 
 
 @pytest.mark.parametrize("key", catalogue()["documented"])
@@ -22,8 +22,8 @@ def test_every_published_figure_has_a_source():
     assert all(published(key).source for key in catalogue()["priors"]) and catalogue()["priors"]
 
 
-def test_the_records_settle_sixty_statements_of_the_catalogue(monkeypatch):
+def test_the_records_settle_a_hundred_statements_of_the_catalogue(monkeypatch):
     monkeypatch.chdir(CHECKOUT)
     claims = [claim for entry in entries(CHECKOUT / "results") for claim in entry.record.claims]
     settled = {c.documented.says for c in claims if verdict(c) in ("agrees", "differs", "contradicts")}
-    assert len(settled & {entry["says"] for entry in catalogue()["documented"].values()}) >= 60
+    assert len(settled & {entry["says"] for entry in catalogue()["documented"].values()}) >= 100

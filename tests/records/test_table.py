@@ -106,7 +106,7 @@ def test_any_statement_renders_as_itself_in_one_markdown_cell(statement):
     cells = [token.children for token in tokens if token.type == "inline"]
     assert len(cells) == 6
     assert {part.type for cell in cells for part in cell} == {"text"}
-    assert "".join(part.content for part in cells[4]).split() == ["cost:", *statement.split()]
+    assert "".join(part.content for part in cells[4]).split() == statement.split()
 
 
 def test_report_rebuilds_the_tables_after_a_cards_folder_is_copied_in(rows_of, project, labkit):

@@ -12,6 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
+from playwright.sync_api import expect
 
 from labkit.gpu.card import driver_installed
 from labkit.notebook.document import labs_in
@@ -41,7 +42,7 @@ WAITS_FOR_A_FILE = """
 @pytest.fixture(scope="module")
 def root(tmp_path_factory):
     root = tmp_path_factory.mktemp("project")
-    for folder in ("labs", "results"):
+    for folder in ("labs", "docs", "results"):
         shutil.copytree(CHECKOUT / folder, root / folder)
     for path in root.glob("labs/*.ipynb"):  # so that whatever is displayed was computed here
         notebook = json.loads(path.read_text(encoding="utf-8"))
@@ -64,18 +65,32 @@ def server(browser, root, tmp_path_factory):
     folders += ("JUPYTERLAB_SETTINGS_DIR", "JUPYTERLAB_WORKSPACES_DIR")
     environment = {**os.environ, **{name: str(home / name) for name in folders}}
     environment |= {"JUPYTER_TOKEN": token, "PYTHONPATH": str(CHECKOUT)}
+    environment |= {"PATH": os.defpath, "SHELL": "/bin/bash", "HOME": str(home)}  # as with no venv activated
+    environment["XDG_CACHE_HOME"] = os.environ.get("XDG_CACHE_HOME", str(Path.home() / ".cache"))
     for plugin, values in SETTINGS.items():
         path = home / f"JUPYTERLAB_SETTINGS_DIR/@jupyterlab/{plugin}.jupyterlab-settings"
         path.parent.mkdir(parents=True)
         path.write_text(json.dumps(values))
-    command = [sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root", "--ip=127.0.0.1"]
+    command = [
+        sys.executable,
+        "-m",
+        "labkit",
+        "jupyter",
+        "--",
+        "--no-browser",
+        "--allow-root",
+        "--ip=127.0.0.1",
+    ]
     command += ["--port=0", "--expose-app-in-browser", "--LabApp.extension_manager=readonly"]
-    command += ["--ServerApp.jpserver_extensions=jupyter_lsp=False", str(root / "labs")]
+    command += ["--ServerApp.jpserver_extensions=jupyter_lsp=False"]
     log = home / "log"
-    with log.open("w") as sink, subprocess.Popen(command, env=environment, stdout=sink, stderr=sink) as child:
+    with (
+        log.open("w") as sink,
+        subprocess.Popen(command, cwd=root, env=environment, stdout=sink, stderr=sink) as child,
+    ):
         try:
             deadline = time.monotonic() + PATIENCE_S
-            while not (address := re.search(r"http://127\.0\.0\.1:[1-9]\d*/lab", log.read_text())):
+            while not (address := re.search(r"http://127\.0\.0\.1:[1-9]\d*/lab[^?\s]*", log.read_text())):
                 assert child.poll() is None and time.monotonic() < deadline, log.read_text()
                 time.sleep(0.1)
             yield f"{address[0]}?token={token}"
@@ -91,7 +106,7 @@ def page(browser, server):
     page = browser.new_page(viewport={"width": 1280, "height": 1000})
     page.set_default_timeout(PATIENCE_S * 1000)
     page.goto(server)
-    page.locator(".jp-Launcher").wait_for()
+    page.get_by_role("heading", name="Start here").wait_for()
     return page
 
 
@@ -104,7 +119,7 @@ class Tab:
         page.wait_for_function(
             """name => {
                 const tab = jupyterapp.shell.currentWidget, kernel = tab?.sessionContext?.session?.kernel;
-                return tab?.title.label == name && kernel?.status == "idle";
+                return tab?.title.label.endsWith(name) && kernel?.status == "idle";
             }""",
             arg=filename,
         )
@@ -133,6 +148,18 @@ class Tab:
         self.page.keyboard.press("Shift+End")
         self.page.keyboard.insert_text(f"{name} = {value}")
         self.page.keyboard.press("Escape")
+
+    def control(self, name):
+        row = self.panel.locator(".widget-hbox", has=self.page.get_by_text(name, exact=True))
+        return row.locator("input, select")
+
+    def enter(self, name, text):
+        self.control(name).fill(text)
+        self.control(name).press("Enter")
+
+    @property
+    def redrawn(self):
+        return self.panel.locator(".widget-vbox > .widget-html")
 
     @property
     def errors(self):
@@ -166,6 +193,7 @@ def test_a_lab_runs_again_after_a_parameter_is_changed(open_tab, root):
     assert not tab.errors and tab.panel.locator(".jp-RenderedImage img").count()
     assert ("Measured live on" if LIVE else "REPLAY, not measured here") in shown
     assert "For a design doc" in shown and "125 µs" not in shown
+    tab.control("step_time_us").wait_for()
 
     tab.set_parameter("step_time_us", 125)
     assert "125 µs" in tab.run_all() and not tab.errors
@@ -180,7 +208,78 @@ def test_a_lab_runs_again_after_a_parameter_is_changed(open_tab, root):
             "NotRecorded: graph_loop was never recorded with seed = 5 (recorded: 0). "
             "Measuring that needs a GPU."
         )
+        message = tab.panel.locator("[data-mime-type='application/vnd.jupyter.stderr']").first
+        expect(message).to_be_in_viewport()
+        tab.page.wait_for_timeout(1000)
+        expect(message).to_be_in_viewport()
     assert snapshot(root / "results") == before
+
+
+def test_controls_redraw_the_decision_for_the_readers_number_and_for_each_card(open_tab):
+    tab = open_tab("02_l2_window.ipynb")
+    tab.set_parameter("recorded_card", '"h200"')
+    assert "recorded on NVIDIA H200" in tab.run_all() and not tab.errors
+    soon = {"timeout": PATIENCE_S * 1000}
+
+    tab.enter("bytes_per_token", "3e8")
+    expect(tab.redrawn).to_contain_text("reads 300,000,000 bytes", **soon)
+    assert "2,000,000,000" not in tab.redrawn.text_content() and tab.redrawn.locator("img").count() == 1
+    on_top = tab.panel.locator(".jp-CodeCell .jp-OutputArea").nth(1).inner_text()
+    assert "reads 2,000,000,000 bytes" in on_top and "300,000,000" not in on_top
+
+    tab.enter("bytes_per_token", "lots")
+    expect(tab.redrawn).to_contain_text("takes a number", **soon)
+    assert not tab.redrawn.locator("img, table").count()
+
+    tab.enter("bytes_per_token", "4e8")
+    tab.control("recorded_card").select_option("all, side by side")
+    expect(tab.redrawn.locator("img")).to_have_count(2, **soon)
+    quotes = tab.redrawn.locator("blockquote").all_inner_texts()
+    assert "H100" in quotes[0] and "H200" in quotes[1] and "400,000,000" in tab.redrawn.text_content()
+    tab.control("recorded_card").evaluate("it => it.scrollIntoView()")
+
+
+def test_the_budget_notebook_draws_the_readers_turn(open_tab):
+    tab = open_tab("00_your_budget.ipynb")
+    tab.run_all()
+    expect(tab.redrawn).to_contain_text("the 8b shape reads", timeout=PATIENCE_S * 1000)
+    first = tab.redrawn.locator("img").get_attribute("src")
+    tab.enter("model", "1b")
+    tab.control("weights").select_option("int4")
+    expect(tab.redrawn).to_contain_text("Measured at the 1b shape in int4", timeout=PATIENCE_S * 1000)
+    assert tab.redrawn.locator("img").get_attribute("src") != first and not tab.errors
+
+
+def test_labkit_is_a_command_in_a_cell_and_in_a_terminal(page, open_tab, root):
+    write_notebook(root / "labs/command.ipynb", "!labkit --help")
+    page.evaluate("jupyterapp.commands.execute('filebrowser:refresh')")
+    assert "For maintainers" in open_tab("command.ipynb").run_all()
+
+    page.evaluate("jupyterapp.commands.execute('terminal:create-new').then(() => null)")
+    page.locator(".jp-Terminal .xterm-screen").click()
+    page.wait_for_function("jupyterapp.shell.currentWidget.content.session?.connectionStatus == 'connected'")
+    said = root / "said.txt"
+    page.keyboard.type(f"labkit --help > {said}.draft 2>&1; mv {said}.draft {said}\n")
+    deadline = time.monotonic() + PATIENCE_S
+    while not said.exists() and time.monotonic() < deadline:
+        page.wait_for_timeout(100)
+    assert "For maintainers" in said.read_text()
+
+
+def test_a_notebooks_link_opens_the_manual(page, open_tab):
+    open_tab("22_budget.ipynb").panel.get_by_role("link", name="labkit budget").first.click()
+    page.locator(".jp-MarkdownViewer").get_by_role("heading", level=1).wait_for()
+    assert page.evaluate("jupyterapp.shell.currentWidget.context.path") == "docs/budget.md"
+
+
+@pytest.mark.skipif(LIVE, reason="with a card it would be measured")
+def test_a_new_lab_is_checked_and_says_what_needs_a_card(page, open_tab, root):
+    subprocess.run([sys.executable, "-m", "labkit", "new", "mine"], cwd=root, check=True)
+    page.evaluate("jupyterapp.commands.execute('filebrowser:refresh')")
+    page.locator(".jp-DirListing-content").evaluate("list => list.scrollTop = list.scrollHeight")
+    shown = open_tab("_mine.ipynb").run_all()
+    assert "The reference runs" in shown and "the arguments of gather suit" in shown
+    assert "need an NVIDIA GPU" in shown and "Nothing is wrong" in shown
 
 
 @pytest.mark.skipif(LIVE, reason="a replay shows it as well, and sooner")

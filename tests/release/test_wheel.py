@@ -13,7 +13,17 @@ from labkit.notebook.document import Notebook
 from labkit.notebook.fingerprint import fingerprint
 from tests.conftest import CHECKOUT, hands_over, make_record, read_rows, snapshot, write_notebook
 
-SOURCES = ("labkit", "labs", "results", "pyproject.toml", "setup.py", "MANIFEST.in", "README.md", "LICENSE")
+SOURCES = (
+    "labkit",
+    "labs",
+    "docs",
+    "results",
+    "pyproject.toml",
+    "setup.py",
+    "MANIFEST.in",
+    "README.md",
+    "LICENSE",
+)
 LITTER = (
     "labs/.ipynb_checkpoints/04_timers-checkpoint.ipynb",
     "labkit/runner/.ipynb_checkpoints/draft.ipynb",
@@ -54,7 +64,7 @@ def source(tmp_path_factory):
         record["fingerprint"] = fingerprint(Notebook(CHECKOUT / "labs/04_timers.ipynb"), record["parameters"])
         path.write_text(json.dumps(record))
     wanted = snapshot(root / "labkit")
-    for name in ("labs", "results"):
+    for name in ("labs", "docs", "results"):
         wanted |= {f"shipped/{name}/{path}": content for path, content in snapshot(root / name).items()}
     identity = ("-c", "user.name=test", "-c", "user.email=test@example.invalid")
     for command in (("init",), ("add", "."), (*identity, "commit", "-m", "Everything")):

@@ -9,12 +9,13 @@ from tests.lab.toy import CELLS, FINISH, MEASURE, OPEN
 def places(project, toy, labkit, printed):
     """The text of everything that quotes the headline."""
     return {
-        "labkit run's table": next(line for line in printed.splitlines() if "cost: The cost" in line),
+        "labkit run's table": printed.partition("On the NVIDIA")[0],
         "labkit run's sentence": next(line for line in printed.splitlines() if "On the NVIDIA" in line),
         "the notebook": toy.top,
         "the start page": headlines().data.replace("&#x27;", "'"),
         "the project's README": (project.root / "README.md").read_text(),
         "the folder's README": (project.results / "README.md").read_text(),
+        "headlines.csv": (project.results / "headlines.csv").read_text(),
         "labkit report": labkit("report").out,
         "report.html": (project.results / "report.html").read_text().replace("&#39;", "'"),
         "report.md": labkit("report", "--format", "md", "--out", "-").out,
@@ -27,7 +28,7 @@ def places(project, toy, labkit, printed):
         (
             [(8.1, "a"), (12.6, "a"), (9.3, "b"), (9.1, "c"), (11.2, "a")],
             # The cards' means are 10.63, 9.3 and 9.1: 2.92 × 0.834 × √(4/3) is 2.8 each way.
-            ["9.3 µs", "expect 6 to 12; 5 runs on 3 cards"],
+            ["9.3 µs", "expect 6 to 12", "5 runs on 3 cards"],
             "8 to 13",
             ["11.2", "5", "8.1", "12.6", "9.3", "3"],
         ),
@@ -45,7 +46,8 @@ def test_every_place_gives_the_same_reading(project, toy, labkit, runs, wanted, 
     for us, unit in runs:
         printed = toy.measure(us, "demo", unit=unit)
     for place, text in places(project, toy, labkit, printed).items():
-        assert all(part in text for part in wanted) and unwanted not in text, place
+        is_index = "README" in place or "start page" in place  # where a range stands without its runs
+        assert all(part in text for part in wanted[: 2 if is_index else None]) and unwanted not in text, place
     row = project.headlines()["demo"]
     names = ("measured", "runs", "run_low", "run_high", "run_median", "run_cards")
     assert [row[name] for name in names] == columns

@@ -17,7 +17,8 @@ from labkit.records.claims import Documented, Prior
 from labkit.records.decisions import Decision
 from labkit.records.record import failure
 from labkit.records.store import store as store_record
-from tests.conftest import CARD, OTHER_CARD, make_claim, make_record, snapshot
+from labkit.report.terms import glossary, with_terms
+from tests.conftest import CARD, CHECKOUT, OTHER_CARD, make_claim, make_record, snapshot
 from tests.pictures import add_picture, png
 
 both = pytest.mark.parametrize("format", ["html", "md"])
@@ -43,7 +44,7 @@ class Page(HTMLParser):
         self._in_cell &= tag not in ("td", "th")
 
     def handle_data(self, data):
-        if self.lasttag != "style":
+        if self.lasttag not in ("style", "script"):
             self._text += data
         if self._in_cell:
             self.rows[-1][-1] += data
@@ -80,7 +81,7 @@ def read(labkit):
 
 
 @both
-def test_it_runs_from_mismatches_to_headlines_to_each_lab_in_reading_order(store, read, format):
+def test_it_runs_from_decisions_to_mismatches_to_each_lab_in_reading_order(store, read, format):
     limit = Documented(75, "guarantee", "Guide 4.2, https://example.org/a_(b).")
     saving = make_claim(8.41234, unit="µs", low=8.3219, high=8.5481, method="a held stream")
     decision = Decision("cost", "a graph", "at batch one", "the saving", "higher")
@@ -94,7 +95,8 @@ def test_it_runs_from_mismatches_to_headlines_to_each_lab_in_reading_order(store
     sentence = "graph helps at batch one: the saving is 8.41 µs."
     rest = page.text
     for text in (
-        *("documentation part", "The ceiling", "contradicts", "Headlines", "Is zeta fast?", "Is alpha fast?"),
+        *("The decisions", "Is zeta fast?", "A graph helps at batch one.", "Is alpha fast?"),
+        *("documentation part", "The ceiling", "contradicts"),
         *(
             "Is zeta fast?",
             f"A {sentence}",
@@ -189,7 +191,8 @@ def test_the_page_fetches_nothing_and_shows_each_cards_own_figure_or_says_that_i
     embedded = [base64.b64decode(src.removeprefix("data:image/png;base64,")) for src in page.values("src")]
     assert embedded == [png("red"), png("blue")]
     assert "published notebook" in page.text and "No figure was stored for the Test 200." in page.text
-    assert not {"script", "link", "iframe", "object"} & {tag for tag, _ in page.tags}
+    assert [attrs for tag, attrs in page.tags if tag == "script"] == [{}]  # its own, which fetches nothing
+    assert not {"link", "iframe", "object"} & {tag for tag, _ in page.tags}
     assert {href.removeprefix("#") for href in page.values("href")} <= set(page.values("id"))
 
 
@@ -313,3 +316,35 @@ def test_a_row_reads_the_same_whatever_stands_above_it_and_always_names_its_clai
     assert found[0] == found[1] == found[2]
     # Once where the card and the documentation part, and once under its lab.
     assert [" ".join(row).count("warm") for row in found[0]] == [2, 2]
+
+
+@both
+def test_nvidias_statement_and_our_note_on_it_stand_in_different_cells(store, read, format):
+    stated = Documented(1, "guarantee", "Guide", says="It is one.", remark="It may mean two.")
+    store(make_record(make_claim(2, documented=stated, note="on a warm card")))
+    row = next(row for row in read(format).rows if any("Expected: 1" in cell for cell in row))
+    assert not any("mean two" in cell or "warm card" in cell for cell in row if "It is one." in cell)
+    assert any("It may mean two" in cell and "on a warm card" in cell for cell in row)
+
+
+@both
+def test_a_run_with_other_parameters_stands_under_its_lab(project, store, read, format):
+    store(make_record(1.0))
+    custom = make_record(make_claim(7.5, statement="On a public set"), parameters={"calls": "set.json"})
+    store_record(project.results / "custom/demo-1234abcd", custom)
+    page = read(format)
+    assert "7.5" in " ".join(page.row("On a public set")) and 'with calls = "set.json"' in page.text
+    assert page.text.index("On a public set") < page.text.index("documentation part")
+
+
+def test_a_term_is_linked_once_to_its_meaning_and_never_inside_a_word():
+    parts = with_terms("A tail launch beats a tail, and tail launches are detailed")
+    assert "".join(part for part, _ in parts) == "A tail launch beats a tail, and tail launches are detailed"
+    assert [(part, term.anchor) for part, term in parts if term] == [
+        ("tail launch", "term-tail-launch"),
+        ("tail", "term-tail"),
+    ]
+    rows = [
+        line for line in (CHECKOUT / "docs/glossary.md").read_text().splitlines() if line.startswith("| *")
+    ]
+    assert len({term.anchor for term in glossary()}) == len(rows) > 20

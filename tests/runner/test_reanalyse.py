@@ -36,7 +36,10 @@ def test_through_a_real_kernel_only_the_claims_change(project, toy, labkit, befo
     assert stored(project) | {"analysis": ""} == record | {"analysis": ""}
     after = snapshot(project.results)
     changed = {name for name, content in before.items() if after[name] != content}
-    assert changed == {"test-100/demo/record.json", "results.csv", "results-excel.csv", "README.md"}
+    assert changed == {"test-100/demo/record.json", "results.csv", "results-excel.csv", "README.md"} | {
+        "headlines.csv",
+        "headlines-excel.csv",
+    }
     assert project.headlines()["demo"]["runs"] == "3"
 
 
