@@ -22,7 +22,7 @@ class NoRecord(Unsupported):
 
     def _render_traceback_(self) -> list[str]:
         """IPython shows this in place of a traceback. Only an exception can stop Run All."""
-        return ["Nothing is wrong. The cells below need measurements, so they were not run."]
+        return ["No fault was found. The cells below need measurements, so they were not run."]
 
 
 class Rehearsal:

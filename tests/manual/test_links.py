@@ -69,4 +69,4 @@ def test_a_missing_file_and_a_missing_heading_are_found(tmp_path: Path) -> None:
 def test_the_readme_links_to_every_page_and_lab() -> None:
     wanted = [*CHECKOUT.glob("docs/*.md"), *CHECKOUT.glob("labs/*.ipynb")]
     linked = {CHECKOUT / link for link in links_in(CHECKOUT / "README.md")}
-    assert {path.name for path in wanted if path not in linked} == {"00_start_here.ipynb"}
+    assert {path.name for path in wanted if path not in linked} == set()

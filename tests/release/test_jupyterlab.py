@@ -279,7 +279,7 @@ def test_a_new_lab_is_checked_and_says_what_needs_a_card(page, open_tab, root):
     page.locator(".jp-DirListing-content").evaluate("list => list.scrollTop = list.scrollHeight")
     shown = open_tab("_mine.ipynb").run_all()
     assert "The reference runs" in shown and "the arguments of gather suit" in shown
-    assert "need an NVIDIA GPU" in shown and "Nothing is wrong" in shown
+    assert "need an NVIDIA GPU" in shown and "No fault was found" in shown
 
 
 @pytest.mark.skipif(LIVE, reason="a replay shows it as well, and sooner")
