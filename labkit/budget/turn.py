@@ -45,9 +45,23 @@ class RecordedVllm:
     shape: str
     first_token_ms: float
     token_us: float
-    turn_ms: float
-    our_turn_ms: float
+    turn_ms: float  # at a pass a token
+    our_turn_ms: float  # with drafts
+    granted_over_ours: float  # vLLM's turn, had it needed as few passes as we did
     overtaken_at: float | None  # conversations at once; None is more than were tried
+
+    @property
+    def cautions(self) -> list[str]:
+        """Says what the two turns' times should not be read without."""
+        lines = [
+            "Ours has drafts and vLLM has none. "
+            f"With as few passes as ours, its turn would be {self.granted_over_ours:.2f}× as long as ours."
+        ]
+        if self.overtaken_at:
+            lines.append(
+                f"vLLM's batching finishes first from {self.overtaken_at:.0f} conversations at once."
+            )
+        return lines
 
 
 def turn_of(model: Footprint, card: Card, lengths: Lengths, floor_us: float) -> Turn:
@@ -82,8 +96,8 @@ def recorded_vllm(model: Footprint, card: Card) -> RecordedVllm | None:
         ending = shape + measured[0]
         is_near = 1 / _NEAR <= in_16_bits / cost.weight_bytes(SHAPES[shape]) <= _NEAR
         if is_near and f"vllm_turn_time_{ending}" in rows:
-            times = ("vllm_prompt_time", "vllm_token_time", "vllm_turn_time", "turn_time")
-            first, token, turn, ours = (rows[f"{time}_{ending}"] for time in times)
+            times = ("vllm_prompt_time", "vllm_token_time", "vllm_turn_time", "turn_time", "turn_vs_vllm")
+            first, token, turn, ours, granted = (rows[f"{time}_{ending}"] for time in times)
             name = f"{shape} shape in {measured[1]}"
-            return RecordedVllm(name, first, token, turn, ours, rows.get(f"overtaken_at_{ending}"))
+            return RecordedVllm(name, first, token, turn, ours, granted, rows.get(f"overtaken_at_{ending}"))
     return None

@@ -141,5 +141,5 @@ def _show_vllm(vllm: RecordedVllm) -> None:
     }
     for words, ms in lines.items():
         say(f"  {words:<32}{ms:>10,.1f} ms")
-    if vllm.overtaken_at:
-        say(f"  vLLM's batching finishes first from {vllm.overtaken_at:.0f} conversations at once.")
+    for caution in vllm.cautions:
+        say(f"  {caution}")

@@ -1,5 +1,6 @@
 """`labkit init`: the shipped labs and their manual, copied out for editing."""
 
+import re
 import shlex
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
@@ -9,6 +10,8 @@ from labkit.notebook.document import Notebook, labs_in
 from labkit.notebook.places import shipped
 from labkit.records.blocks import without_markers
 from labkit.runner.console import say
+
+_LINK_TO_THE_REST = re.compile(r"\[([^][]+)\]\(\.\./(?!labs/)[^()]*\)")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -36,8 +39,8 @@ def init(folder: Path) -> None:
     theirs, copied = labs_in(folder / "labs"), 0
     for name in names:
         content = (source / name).read_bytes()
-        if name.suffix == ".md":  # or a run here would write its own few records over the manual's tables
-            content = without_markers(content.decode()).encode()
+        if name.suffix == ".md":
+            content = _for_a_copy(content.decode()).encode()
         target = folder / name
         if name.suffix == ".ipynb" and (renumbered := theirs.get(Notebook(name).name)):
             target = renumbered.path  # two notebooks of one name would share a record
@@ -54,6 +57,11 @@ def init(folder: Path) -> None:
     say("  labkit doctor     which labs will run here")
     say("  labkit jupyter    read and edit them")
     say("  labkit run        run your copies; with no GPU, replay the shipped records")
+
+
+def _for_a_copy(page: str) -> str:
+    """Unlinks what is not copied, and keeps a run here from writing its few records over the tables."""
+    return _LINK_TO_THE_REST.sub(r"\1", without_markers(page))
 
 
 def _create(path: Path, content: bytes) -> bool:

@@ -50,18 +50,19 @@ def command(args: Namespace) -> int:
     say(f"Measuring live on {card['gpu']}, driver {card['driver']}." if card else _REPLAY)
     if not (card or args.labs or args.p):
         jobs = _with_records(jobs, results)
-    outcomes, folder = Run(results, card, args.device, args.card, args.timeout)(jobs)
-    say(closing_table(outcomes))
+    run = Run(results, card, args.device, args.card, args.timeout)
+    outcomes, folder = run(jobs)
+    say(closing_table(outcomes, run.stored()))
     for job, e in zip(jobs, outcomes, strict=True):
-        if (args.labs or job.overrides) and not e.record.failed:
+        if (args.labs or job.overrides) and not (e.record.failed or e.record.is_only_checked):
             say(f"{e.record.lab}: {quotation(e.record, e.caveats)}\n")
     say(f"Executed notebooks, and this run's rows: {shown(folder)}")
     if args.p:
         say(f"A report of this run: labkit report --results {shown(folder)}")
-    if not card:
+    tables = results if card and not all(job.custom for job in jobs) else folder
+    say(f"This table: {shown(tables / 'headlines.csv')}. Every claim: {shown(tables / 'results.csv')}")
+    if not (card or all(e.record.is_only_checked for e in outcomes)):
         say(_REPLAY)
-    elif not all(job.custom for job in jobs):
-        say(f"This table: {shown(results / 'headlines.csv')}. Every claim: {shown(results / 'results.csv')}")
     return int(any(outcome.record.failed for outcome in outcomes))
 
 

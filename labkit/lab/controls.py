@@ -8,6 +8,7 @@ from html import escape
 from typing import Any
 
 import matplotlib.pyplot as plt
+from IPython.display import HTML, DisplayHandle, display
 
 from labkit.errors import LabkitError
 from labkit.lab import views
@@ -21,11 +22,13 @@ class Control:
     choices: Sequence[str] = ()  # with none, it takes any text
 
 
-def with_controls(controls: Sequence[Control], draw: Callable[[Mapping[str, str]], str], first: str) -> Any:
-    """Makes a widget that shows the HTML `first`, and after each change `draw` of all the controls' texts."""
+def show_with_controls(
+    controls: Sequence[Control], draw: Callable[[Mapping[str, str]], str], first: str
+) -> None:
+    """Shows the controls and the HTML `first`, which each change replaces with `draw` of all their texts."""
     import ipywidgets as widgets  # a headless run needs none
 
-    shown = widgets.HTML()
+    shown = DisplayHandle()  # not a widget, so a saved notebook keeps it
     inputs = {
         control.name: widgets.Dropdown(options=control.choices, value=control.value)
         if control.choices
@@ -34,13 +37,14 @@ def with_controls(controls: Sequence[Control], draw: Callable[[Mapping[str, str]
     }
 
     def show(html: str) -> None:
-        # As JupyterLab sets a cell's own output.
-        shown.value = f'<div class="jp-RenderedHTMLCommon" style="line-height: 1.5">{html}</div>'
+        shown.update(_framed(html))
 
     def redraw(_: object) -> None:
         show("Working it out…")  # first, so that no old figure stands under the new values, come what may
         try:
-            show(draw({name: widget.value for name, widget in inputs.items()}))
+            texts = {name: widget.value for name, widget in inputs.items()}
+            values = ", ".join(f"{name} = {text}" for name, text in texts.items())
+            show(f"<p>{views.banner(f'With {values}:')}</p>{draw(texts)}")
         except Exception as error:  # a callback has no cell to fail in
             cause = str(error) if isinstance(error, LabkitError) else f"{type(error).__name__}: {error}"
             show(views.banner(cause))
@@ -52,8 +56,12 @@ def with_controls(controls: Sequence[Control], draw: Callable[[Mapping[str, str]
         label = widgets.Label(control.name, layout={"width": "10em", "flex": "none"})
         hint = widgets.HTML(f"<small>{escape(control.hint)}</small>")
         rows.append(widgets.HBox([label, inputs[control.name], hint]))
-    show(first)
-    return widgets.VBox([*rows, shown])
+    display(widgets.VBox(rows))
+    shown.display(_framed(first))
+
+
+def _framed(html: str) -> HTML:
+    return HTML(f'<div class="redrawn">{html}</div>')
 
 
 def picture(figure: Any, description: str) -> str:

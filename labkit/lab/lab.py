@@ -14,6 +14,7 @@ from labkit import plots
 from labkit.errors import LabkitError, Unsupported, UsageError, WrongResult
 from labkit.gpu import Gpu, Source
 from labkit.lab import outdated, views
+from labkit.lab.controls import show_with_controls
 from labkit.lab.experiments import Live, Replay, can_replay, source_of
 from labkit.lab.findings import Findings, plain
 from labkit.lab.interactive import after_each_cell, shorten_errors
@@ -256,15 +257,20 @@ class Lab:
             summary=found.summary,
         )
         self.answer = answer = views.Answer(record, self.provenance, self._caveats("stale"))
-        controls = None
-        if self._settings.watched:
-            values = {
-                name: self._namespace.get(name, p.default) for name, p in self._notebook.parameters.items()
-            }
-            controls = Redrawing(self._settings, values, answer, self._check_current).widget()
-        self._top.update(HTML(views.answer(answer) + (views.CONTROLS_BELOW if controls else "")))
-        display(controls or HTML(views.in_full(answer)))
+        self._show_answer(answer)
         self._hand_over(record)
+
+    def _show_answer(self, answer: views.Answer) -> None:
+        if self._settings.watched:
+            declared = self._notebook.parameters
+            values = {name: self._namespace.get(name, p.default) for name, p in declared.items()}
+            redrawing = Redrawing(self._settings, values, answer, self._check_current)
+            if controls := redrawing.controls:
+                self._top.update(HTML(views.answer(answer) + views.CONTROLS_BELOW))
+                show_with_controls(controls, redrawing.draw, views.in_full(answer))
+                return
+        self._top.update(HTML(views.answer(answer)))
+        display(HTML(views.in_full(answer)))
 
     def _source_of_tables(self, parameters: Mapping[str, Any], revision: int) -> Live | Replay | Rehearsal:
         notebook, settings = self._notebook, self._settings

@@ -15,7 +15,7 @@ from IPython.utils.capture import capture_output
 
 from labkit.errors import LabkitError, Unsupported
 from labkit.lab import views
-from labkit.lab.controls import Control, picture, with_controls
+from labkit.lab.controls import Control, picture
 from labkit.lab.settings import GIVEN, Settings
 from labkit.lab.views import Answer
 from labkit.notebook.document import RECORDED_CARD, Notebook
@@ -33,41 +33,66 @@ class Redrawing:
     def __init__(
         self, settings: Settings, values: Mapping[str, Any], first: Answer, check: Callable[[], object]
     ) -> None:
-        self._notebook = notebook = Notebook(settings.notebook)
+        self._path = settings.notebook
+        notebook = Notebook(self._path)
         self._values = values
         self._first = first
         self._check = check
+        self._checked_cells: object = None
         self._free = [
             p for name, p in notebook.parameters.items() if name not in notebook.measuring_parameters
         ]
         quiet = replace(settings, watched=False, outbox="")
         folders = card_folders(results_to_read(settings.results, notebook.name))
         self._cards = {_THIS_RUN: replace(quiet, measured=first.record)} if settings.live else {}
+        self._own = _THIS_RUN
+        if not settings.live and first.record.path:  # which may be a custom run's, in no card's folder here
+            self._own = first.record.path.parents[1].name
+            self._cards[self._own] = quiet
         for folder in (folder for folder in folders if notebook.name in lab_folders(folder)):
-            self._cards[folder.name] = replace(quiet, live=False, card=folder.name)
+            self._cards.setdefault(folder.name, replace(quiet, live=False, card=folder.name))
+        self._cards = dict(sorted(self._cards.items(), key=lambda card: (card[0] != _THIS_RUN, card[0])))
 
-    def widget(self) -> Any:
-        """Gives None if there is nothing to choose."""
+    @property
+    def controls(self) -> list[Control]:
         controls = [Control(p.name, p.as_text(self._values[p.name]), p.comment) for p in self._free]
         if len(self._cards) > 1:
-            path = self._first.record.path
-            own = path.parents[1].name if path else _THIS_RUN
-            controls.append(Control(RECORDED_CARD, own, "whose record to show here", [*self._cards, _ALL]))
-        return with_controls(controls, self.draw, views.in_full(self._first)) if controls else None
+            choices = [*self._cards, _ALL]
+            controls.append(Control(RECORDED_CARD, self._own, "whose record to show here", choices))
+        return controls
 
     def draw(self, texts: Mapping[str, str]) -> str:
         self._check()
         values = {**self._values, **{p.name: p.convert(texts[p.name]) for p in self._free}}
-        card = texts.get(RECORDED_CARD) or next(iter(self._cards))
+        card = texts.get(RECORDED_CARD, self._own)
+        notebook = self._as_saved()
         if card != _ALL:
-            return views.in_full(answer_again(self._notebook, self._cards[card], values))
+            return views.in_full(answer_again(notebook, self._cards[card], values))
         answers, problems = {}, []
         for name, settings in self._cards.items():
             try:
-                answers[name] = answer_again(self._notebook, settings, values)
+                answers[name] = answer_again(notebook, settings, values)
             except LabkitError as error:
                 problems.append(f"<p>{views.banner(f'{name}: {error}')}</p>")
         return "".join(problems) + views.side_by_side(answers)
+
+    def _as_saved(self) -> Notebook:
+        """Reads the notebook, and refuses it unless it gives the answer that the cells as run gave."""
+        notebook = Notebook(self._path)
+        if notebook.cells != self._checked_cells:
+            again = answer_again(notebook, self._cards[self._own], self._values)
+            if _findings(again) != _findings(self._first):
+                raise LabkitError(
+                    f"{self._path.name} as it is saved gives another answer than the cells that were run. "
+                    "Save it, and run it again from the cell that opens the Lab."
+                )
+            self._checked_cells = notebook.cells
+        return notebook
+
+
+def _findings(answer: Answer) -> object:
+    record = answer.record
+    return [(claim.id, claim.statement, claim.measured) for claim in record.claims], record.decisions
 
 
 def answer_again(notebook: Notebook, settings: Settings, values: Mapping[str, Any]) -> Answer:

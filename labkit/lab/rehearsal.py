@@ -14,7 +14,7 @@ from labkit.notebook.document import Notebook
 from labkit.notebook.fingerprint import fingerprint
 from labkit.notebook.places import shipped
 from labkit.records.history import History
-from labkit.records.record import RECORD, Record
+from labkit.records.record import NO_CARD, RECORD, Record
 
 
 class NoRecord(Unsupported):
@@ -37,7 +37,7 @@ class Rehearsal:
         self._references: list[str] = []
         # Cells may size their work by the card, so they get the facts of one that came with labkit.
         facts = Record.read(min(shipped().glob(f"results/*/*/{RECORD}"))).card
-        card = {**facts, "gpu": "no card", "driver": "", "unit": ""}
+        card = {**facts, "gpu": NO_CARD, "driver": "", "unit": ""}
         self.record = Record(notebook.name, card, fingerprint=fingerprint(notebook, parameters))
         self.record.parameters = {**parameters}
         self.history = History()
@@ -81,11 +81,11 @@ class Rehearsal:
             "the arguments of {} suit the declaration": list(self._gpu.checked),
         }
         passed = [check.format(", ".join(names)) for check, names in checks.items() if names]
-        passed.append("the saved cells use no unknown name")
+        passed.append("the saved cells use no unknown name, claim or catalogue key")
         raise NoRecord(
             f"Checked with no card: {'; '.join(passed)}. Whether the kernels give the right results, every "
-            "timing, and the cells after the first experiment need an NVIDIA GPU: on a machine with one, "
-            f"run `labkit run {notebook.name}`."
+            "timing, and the cells after the first experiment, with the methods, arms and columns that they "
+            f"name, need an NVIDIA GPU: on a machine with one, run `labkit run {notebook.name}`."
         )
 
 

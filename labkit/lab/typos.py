@@ -3,14 +3,23 @@
 import ast
 import builtins
 import inspect
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import ModuleType
 from typing import Any
 
+from labkit.errors import UsageError
 from labkit.notebook.dependencies import bound
 from labkit.notebook.document import Notebook, as_python, suggestion
+from labkit.records.catalogue import cite, published
+from labkit.records.claims import Claim
 
 _OF_IPYTHON = {"display", "get_ipython"}
+_CHECKS: dict[str, Callable[[Any], object]] = {
+    "documented": cite,
+    "prior": published,
+    "better": lambda word: Claim("claim", "", 0, better=word),
+    "clock": lambda word: Claim("claim", "", 0, clock=word),
+}
 
 
 def typos(notebook: Notebook, namespace: Mapping[str, Any]) -> list[str]:
@@ -31,9 +40,10 @@ def typos(notebook: Notebook, namespace: Mapping[str, Any]) -> list[str]:
     known = imported | assigned | {*namespace, *dir(builtins), *_OF_IPYTHON}
     # What an import or the Lab is stays the same throughout, unless some cell takes its name.
     fixed = {name: namespace[name] for name in (imported - assigned | {"lab"}) & namespace.keys()}
+    claims = _claim_ids(nodes)
     for number, tree in trees.items():
         for node in ast.walk(tree):
-            if problem := _problem(node, None if "*" in known else known, fixed):
+            if problem := _problem(node, None if "*" in known else known, fixed) or _wrong_text(node, claims):
                 found.append(f"cell {number}, line {getattr(node, 'lineno', 1)}: {problem}")
     return found
 
@@ -58,6 +68,43 @@ def _problem(node: ast.AST, known: set[str] | None, fixed: Mapping[str, Any]) ->
             return _wrong_call(node, fixed[name])
         case ast.Call(ast.Attribute(ast.Name(owner), name)) if owner in fixed:
             return _wrong_call(node, getattr(fixed[owner], name, None))
+    return ""
+
+
+def _claim_ids(nodes: Sequence[ast.AST]) -> set[str] | None:
+    """Lists the claims that the cells make. Gives None if the text does not show them all."""
+    ids = []
+    for node in nodes:
+        match node:
+            case ast.Call(
+                ast.Attribute(ast.Name("lab"), "claim" | "unsupported"), [ast.Constant(str(id)), *_]
+            ):
+                ids.append(id)
+            case ast.Call(args=args) if any(ast.unparse(each) == "lab" for each in args):
+                return None
+    uses = sum(
+        ast.unparse(node) in ("lab.claim", "lab.unsupported")
+        for node in nodes
+        if isinstance(node, ast.Attribute)
+    )
+    return set(ids) if uses == len(ids) else None
+
+
+def _wrong_text(node: ast.AST, claims: set[str] | None) -> str:
+    """Checks the words that a claim or a decision is given, where they are written out."""
+    match node:
+        case ast.Call(ast.Attribute(ast.Name("lab"), "decide"), [ast.Constant(str(id)), *_]) if (
+            claims is not None and id not in claims
+        ):
+            return f"there is no claim {id}. {_close(id, claims)}".strip()
+        case ast.Call(ast.Attribute(ast.Name("lab"), "claim" | "decide"), keywords=keywords):
+            words = {k.arg: k.value.value for k in keywords if isinstance(k.value, ast.Constant)}
+            try:
+                for name, check in _CHECKS.items():
+                    if isinstance(word := words.get(name), str):
+                        check(word)
+            except UsageError as error:
+                return str(error)
     return ""
 
 

@@ -91,11 +91,11 @@ def side_by_side(answers: Mapping[str, Answer]) -> str:
     columns = "".join(
         f'<div style="flex: 1 1 22em">{answer(each)}{each.figure}</div>' for each in answers.values()
     )
-    rows: dict[str, dict[str, str]] = {}
+    rows: dict[tuple[str, str], dict[str, str]] = {}  # a statement may name what differs between cards
     for card, each in answers.items():
         for row in each.record.claims:
             figure = wording.reading(row, counted=False) if row.measured is not None else verdict(row)
-            rows.setdefault(row.id, {"claim": row.statement})[card] = figure
+            rows.setdefault((row.id, row.statement), {"claim": row.statement})[card] = figure
     claims = table(pd.DataFrame(rows.values()), "A range is where the next run should fall.")
     return f'<div style="display: flex; flex-wrap: wrap; gap: 2em">{columns}</div>{claims}'
 

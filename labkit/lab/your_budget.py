@@ -16,7 +16,7 @@ from labkit.budget.turn import Lengths
 from labkit.decode.model import SHAPES, config_json
 from labkit.decode.model.files import config_file
 from labkit.errors import UsageError
-from labkit.lab.controls import Control, picture, with_controls
+from labkit.lab.controls import Control, picture, show_with_controls
 from labkit.lab.interactive import shorten_errors
 from labkit.lab.settings import is_watched
 from labkit.notebook.parameters import Parameter
@@ -55,7 +55,7 @@ def your_turn(model: str, card: str, weights: str, cached: int, prompt: int, rep
         Control("weights", texts["weights"], "the layers' format", [_AS_STORED, *WEIGHTS]),
         *(Control(name, texts[name], length.comment) for name, length in _LENGTHS.items()),
     ]
-    display(with_controls(controls, _drawn, _drawn(texts)))
+    show_with_controls(controls, _drawn, _drawn(texts))
 
 
 def _drawn(texts: Mapping[str, str]) -> str:
@@ -77,6 +77,8 @@ def _budget(texts: Mapping[str, str]) -> Budget:
         name, footprint = f"the {model} shape", footprint_of(config_json(SHAPES[model]), format)
     else:
         name, footprint = Path(model).name, read_footprint(config_file(model), model, format)
+    if format:
+        name += f" in {format}"
     lengths = Lengths(**{name: length.convert(texts[name]) for name, length in _LENGTHS.items()})
     return budget_of(name, footprint, find_card(project_root() / "results", texts["card"]), lengths)
 
@@ -121,5 +123,6 @@ def _words(budget: Budget) -> str:
             f"Measured at the {vllm.shape}, for 5,000 cached tokens, 512 new ones and a call: "
             f"vLLM took {vllm.turn_ms:,.1f} ms, and our decoder {vllm.our_turn_ms:,.1f}."
         )
+        lines += vllm.cautions
     lines += [budget.not_predicted, *budget.warnings]
     return "".join(f"<p>{escape(line)}</p>" for line in lines if line)

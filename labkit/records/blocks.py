@@ -8,9 +8,15 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from labkit.records import backtest, wording
-from labkit.records.entries import Entry, entries, reading_order
+from labkit.records.entries import Entry, entries
 from labkit.records.folder import card_folders, good_records
-from labkit.records.headlines import card_label, findings_markdown, headline_markdown, losses_markdown
+from labkit.records.headlines import (
+    card_label,
+    findings_markdown,
+    first_card_of_each_lab,
+    headline_markdown,
+    losses_markdown,
+)
 from labkit.records.history import History
 from labkit.records.writing import write_text
 
@@ -59,8 +65,8 @@ def _content(marker: list[str], results: Path, found: Sequence[Entry]) -> str | 
     match marker:
         case ["headlines"]:
             return headline_markdown(found, linked=True)
-        case ["findings", *names]:
-            return findings_markdown(found, names)
+        case ["findings", card, *names]:
+            return findings_markdown(found, card, names)
         case ["losses"]:
             return losses_markdown(found)
         case ["differences"]:
@@ -76,18 +82,10 @@ def _content(marker: list[str], results: Path, found: Sequence[Entry]) -> str | 
     return None
 
 
-def _first_card_of_each_lab(found: Sequence[Entry]) -> list[Entry]:
-    firsts: dict[str, Entry] = {}
-    for entry in sorted(found, key=lambda entry: entry.card):
-        if not entry.record.failed:
-            firsts.setdefault(entry.record.lab, entry)
-    return sorted(firsts.values(), key=lambda entry: reading_order(entry.record))
-
-
 def _differences(found: Sequence[Entry]) -> str:
     """Tabulates the decisions that come out otherwise than on the first card that has the lab."""
     rows = [("Lab", "Card", "Finding there", "On the first card")]
-    for first in _first_card_of_each_lab(found):
+    for first in first_card_of_each_lab(found):
         usual = {
             (decision.claim, decision.against): decision.outcome(first.record.claims)
             for decision in first.record.decisions
@@ -105,7 +103,7 @@ def _differences(found: Sequence[Entry]) -> str:
 def _run_times(found: Sequence[Entry]) -> str:
     """Tabulates each lab's wall time, and the most that any of its experiments allocated."""
     rows = [("Lab", "Card", "Seconds", "GPU memory, GiB")]
-    for entry in _first_card_of_each_lab(found):
+    for entry in first_card_of_each_lab(found):
         record = entry.record
         peak = max((step.get("peak_bytes", 0) for step in record.steps.values()), default=0)
         rows.append((record.lab, entry.card, f"{record.seconds:.0f}", f"{peak / 2**30:.1f}"))

@@ -54,13 +54,14 @@ class Decision:
         outcome = self.outcome(claims)
         return f"has {outcome}" if outcome == effect.NO_EFFECT else outcome
 
-    def clause(self, claims: Sequence[Claim]) -> str:
+    def clause(self, claims: Sequence[Claim], counted: bool = True) -> str:
+        """Gives the finding with its figures. Unless `counted`, a range stands without its runs."""
         figures = self.figures(claims)
         outcome = self.outcome(claims)
         if withheld := [claim for claim in figures if claim.withheld]:
             reason = (withheld[0].note or str(withheld[0].withheld)).rstrip(".")
             return f"there is no decision on {self.subject} {self.condition}".rstrip() + f": {reason}"
-        readings = ", against ".join(map(wording.reading, figures))
+        readings = ", against ".join(wording.reading(claim, counted) for claim in figures)
         if outcome == effect.NO_EFFECT and not all(claim.expected for claim in figures):
             readings += self._reason_for_none(figures)
         return f"{self.finding(claims)}: {self.quantity} is {readings}"

@@ -21,6 +21,8 @@ FORMAT = 4
 RECORD = "record.json"
 #: How a notebook's outputs say that they are no replay.
 LIVE = "Measured live on"
+#: In place of a card's name, where a lab could only be checked.
+NO_CARD = "no card"
 _BUSY_SHARE = 0.02
 _DTYPES = ("bool", "int64", "uint64", "float64", "str")
 
@@ -74,6 +76,10 @@ class Record:
     @property
     def failed(self) -> bool:
         return self.headline.withheld == "failed"
+
+    @property
+    def is_only_checked(self) -> bool:
+        return self.card["gpu"] == NO_CARD
 
     @property
     def flags(self) -> list[str]:

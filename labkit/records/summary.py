@@ -30,9 +30,9 @@ class Summary:
 
     @property
     def decision(self) -> str:
-        """Words the lab's first decision, without its figures."""
+        """Words the lab's first decision with its own figure, which need not be the headline."""
         first = self.first_decision
-        return wording.sentence(first.finding(self.record.claims)) if first else ""
+        return wording.sentence(first.clause(self.record.claims, counted=False)) if first else ""
 
     @property
     def started_from(self) -> Claim | None:
@@ -43,6 +43,16 @@ class Summary:
         return next((claim for claim in self.record.claims if claim.prior), None)
 
     @property
+    def beside_in_words(self) -> list[str]:
+        """Words each figure beside the headline. One from another record brings that record's caveats."""
+        lines = []
+        for other, claim in self.beside:
+            caveats = [] if other is self.entry else other.caveats
+            figure = "; ".join([wording.reading(claim, counted=False), *caveats])
+            lines.append(f"{claim.statement}: {figure}.")
+        return lines
+
+    @property
     def statements(self) -> dict[str, bool]:
         return settled(self.record.claims)
 
@@ -51,9 +61,9 @@ class Summary:
         return [claim for claim in self.record.claims if verdict(claim) in MISMATCHING]
 
 
-def summaries(found: Sequence[Entry]) -> list[Summary]:
-    """Sums up each entry, card by card and in reading order."""
-    by_lab = {(e.card, e.record.lab): e for e in found}
+def summaries(found: Sequence[Entry], others: Sequence[Entry] = ()) -> list[Summary]:
+    """Sums up each entry, card by card and in reading order. `others` only lend figures to stand beside."""
+    by_lab = {(e.card, e.record.lab): e for e in (*others, *found)}
 
     def beside(e: Entry, names: Sequence[str]) -> Iterable[tuple[Entry, Claim]]:
         for lab, _, id in (name.rpartition(".") for name in names):
@@ -93,3 +103,9 @@ def published(claim: Claim) -> tuple[str, str]:
     other = claim.prior or claim.documented
     assert other
     return wording.amount(other.value, claim.unit), other.source
+
+
+def our_notes(claim: Claim) -> list[str]:
+    """Lists what we say of a documented statement and of its measurement, as sentences."""
+    notes = claim.documented and claim.documented.remark, claim.note
+    return [f"{note.rstrip('.')}." for note in notes if note]

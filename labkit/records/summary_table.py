@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from labkit.records import wording
-from labkit.records.claims import verdict
+from labkit.records.claims import Claim, verdict
 from labkit.records.entries import Entry
-from labkit.records.summary import Summary, published, summaries
+from labkit.records.summary import Summary, our_notes, published, summaries
 
 COLUMNS = (
     *("lab", "card", "question", "headline", "measured", "beside", "published", "published_source"),
@@ -14,18 +14,20 @@ COLUMNS = (
 )
 
 
-def rows(found: Sequence[Entry]) -> Iterator[dict[str, object]]:
-    return map(_row, summaries(found))
+def rows(found: Sequence[Entry], others: Sequence[Entry] = ()) -> Iterator[dict[str, object]]:
+    return map(_row, summaries(found, others))
+
+
+def _not_held(claim: Claim) -> str:
+    assert claim.documented
+    documented = f"documented {wording.documented_in_full(claim)} [{claim.documented.source}]"
+    notes = (f"Our note: {note}" for note in our_notes(claim))
+    return " ".join([f"{claim.statement}: {documented}, measured {wording.reading(claim)}.", *notes])
 
 
 def _row(summary: Summary) -> dict[str, object]:
     record = summary.record
     headline = record.headline
-    not_held = (
-        f"{claim.statement}: documented {wording.documented_in_full(claim)}, "
-        f"measured {wording.reading(claim)}."
-        for claim in summary.not_held
-    )
     withheld = [f"{verdict(headline)}: {headline.note}"] if headline.withheld else []
     row: dict[str, object] = {
         "lab": record.lab,
@@ -33,11 +35,11 @@ def _row(summary: Summary) -> dict[str, object]:
         "question": summary.question,
         "headline": headline.statement,
         "measured": "" if headline.measured is None else wording.reading(headline),
-        "beside": " ".join(f"{claim.statement}: {wording.reading(claim)}." for _, claim in summary.beside),
+        "beside": " ".join(summary.beside_in_words),
         "decision": summary.decision,
         "statements_held": sum(summary.statements.values()),
         "statements_settled": len(summary.statements),
-        "not_held": " ".join(not_held),
+        "not_held": " ".join(map(_not_held, summary.not_held)),
         "cautions": "; ".join([*withheld, *summary.entry.caveats]),
         "claim": headline.id,
         "value": headline.quoted,

@@ -62,9 +62,10 @@ def rebuild(results: Path) -> list[Entry]:
     return found
 
 
-def csv_files(found: Sequence[Entry]) -> dict[str, str]:
-    """Gives the text of each table, by the stem of its file."""
-    return {"results": as_csv(found), "headlines": _csv(summary_table.COLUMNS, summary_table.rows(found))}
+def csv_files(found: Sequence[Entry], others: Sequence[Entry] = ()) -> dict[str, str]:
+    """Gives the text of each table, by the stem of its file. `others` are as for `summaries`."""
+    headlines = _csv(summary_table.COLUMNS, summary_table.rows(found, others))
+    return {"results": as_csv(found), "headlines": headlines}
 
 
 def as_csv(found: Sequence[Entry]) -> str:

@@ -124,11 +124,11 @@ def documented_as(claim: Claim) -> str:
 
 
 def documented_in_full(claim: Claim) -> str:
-    """Words it with its unit and its tolerance too, as `at most 2× (guarantee, within 0.05)`."""
+    """Words it with its unit and its tolerance too, as `at most 2× (guarantee, within 0.05×)`."""
     stated = claim.documented
     assert stated
     figure = documented(claim) if isinstance(stated.value, str) else with_unit(documented(claim), claim.unit)
-    margin = f", within {number(stated.tolerance)}" if stated.tolerance else ""
+    margin = f", within {amount(stated.tolerance, claim.unit)}" if stated.tolerance else ""
     return f"{figure} ({stated.strength}{margin})"
 
 

@@ -4,7 +4,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from labkit.records import wording
@@ -91,7 +91,7 @@ def _custom_sections(results: Path) -> list[Section]:
         found = entries(folder)
         for lab in dict.fromkeys(e.record.lab for e in found):
             sections.append(section_of(folder, lab, columns_of(found), custom=folder.name))
-    return sections
+    return [each for each in sections if each.changed]  # the rest have since become the defaults
 
 
 def _line(
@@ -107,21 +107,25 @@ def _line(
         by_card = {(column.gpu, column.driver): column.entries[custom.lab] for column in custom.columns}
         cards = [by_card.get((column.gpu, column.driver)) for column in columns]
         if any(cards) and (line := _headlines(cards)).statement != headline.statement:
-            beside.append((line, custom.anchor))
+            beside.append(
+                (replace(line, statement=f"{line.statement}, with {custom.changed}"), custom.anchor)
+            )
     return Line(section, _decisions(own, columns), headline, beside)
 
 
 def _decisions(own: Sequence[Summary | None], columns: Sequence[Column]) -> list[str]:
     decided = [(column, each) for column, each in zip(columns, own, strict=True) if each and each.decision]
     texts = [first.decision for _, first in decided[:1]]
+    if texts and len(columns) > 1:
+        texts[0] = f"{texts[0].removesuffix('.')} on the {decided[0][0].name}."
     for column, each in decided[1:]:
         usual, theirs = decided[0][1].first_decision, each.first_decision
-        if each.decision == texts[0]:
-            continue
-        if usual and theirs and (usual.subject, usual.condition) == (theirs.subject, theirs.condition):
-            texts.append(f"On the {column.name} it {theirs.verb(each.record.claims)}.")
-        else:
+        assert usual and theirs
+        verb = theirs.verb(each.record.claims)
+        if usual.claim != theirs.claim:
             texts.append(f"On the {column.name}: {each.decision}")
+        elif verb != usual.verb(decided[0][1].record.claims):
+            texts.append(f"On the {column.name} it {verb}.")
     return texts
 
 

@@ -4,7 +4,8 @@ import re
 
 #: A row whose text matches the pattern is also found by these words.
 _ALSO = {
-    r"\btime\b|saves|costs?\b|µs": "overhead latency delay cost speed fast slow duration",
+    r"\btime\b|µs": "latency delay cost speed fast slow duration",
+    r"save|adds|cost|extra|gap|floor": "overhead latency cost",
     r"\brate\b|bandwidth|GB/s": "throughput bandwidth speed fast slow",
     r"speed-up|over (that|ours)": "speedup faster gain",
     r"percentile|slowest|stall": "tail p99 jitter spike worst latency",

@@ -23,7 +23,7 @@ function filter() {
   for (const fold of folds) fold.open = active && hasRows(fold);
   document.body.classList.toggle("filtered", active);
   const found = document.querySelectorAll(".claims tr[data-words]:not([hidden])").length;
-  const count = found === 1 ? "1 claim" : `${found || "No"} claims`;
+  const count = found === 1 ? "1 row" : `${found || "No"} rows`;
   document.getElementById("found").textContent = active ? `${count} found.` : "";
 }
 

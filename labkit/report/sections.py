@@ -71,7 +71,7 @@ def section_of(results: Path, lab: str, columns: Sequence[Column], custom: str =
         lab,
         f"lab-{custom or lab}",
         question,
-        (_changed(record, notebook) or "other parameters") if custom else "",
+        _changed(record, notebook) if custom else "",
         about.topics,
         [_conclusion(column, e) for column, e in cards],
         _figures(results, None if custom else notebook, cards),

@@ -7,6 +7,7 @@ from functools import cache
 from labkit.notebook.places import shipped
 
 _ROW = re.compile(r"^\| (\*\*.+?) \| (.+) \|$", re.M)
+_EVERYDAY_USE = r"(?<=\bin )turn|turns"
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,8 @@ def with_terms(text: str) -> list[tuple[str, Term | None]]:
     longest_first = "|".join(map(re.escape, sorted(terms, key=len, reverse=True)))
     parts: list[tuple[str, Term | None]] = []
     at = 0
-    for found in re.finditer(rf"(?<![\w-])({longest_first})(?:e?s)?(?![\w-])", text, re.I | re.A):
+    pattern = rf"(?<![\w-])(?!{_EVERYDAY_USE})({longest_first})(?:e?s)?(?![\w-])"
+    for found in re.finditer(pattern, text, re.I | re.A):
         term = terms[found[1].lower()]
         if all(term is not earlier for _, earlier in parts):
             parts += [(text[at : found.start()], None), (found[0], term)]

@@ -8,17 +8,17 @@ from labkit.records import effect, wording
 from labkit.records.claims import Claim, verdict
 from labkit.records.entries import Entry
 from labkit.records.headlines import card_label
-from labkit.records.summary import Summary, published, settled, summaries
+from labkit.records.summary import Summary, our_notes, published, settled, summaries
 
 WIDTH = 100
 _HEADER = "Lab", "Measured", "Published", "Statements held"
 _WIDTHS = 17, 46, 20
 
 
-def closing_table(found: Sequence[Entry]) -> str:
-    """Lays it out the same for a terminal and for a log."""
+def closing_table(found: Sequence[Entry], others: Sequence[Entry] = ()) -> str:
+    """Lays it out the same for a terminal and for a log. `others` are as for `summaries`."""
     lines: list[str] = []
-    for card, group in groupby(summaries(found), lambda summary: card_label(summary.entry)):
+    for card, group in groupby(summaries(found, others), lambda summary: card_label(summary.entry)):
         labs = list(group)
         lines += ["", *_wrapped("", card, indent=0), "", *_row(_HEADER), "-" * WIDTH]
         lines += (line for summary in labs for line in _lab(summary))
@@ -33,16 +33,18 @@ def _lab(summary: Summary) -> Iterator[str]:
     figure = published(start)[0] if start is headline else "–"
     yield from _row((summary.record.lab, _measured(headline), figure, held))
 
-    yield from _wrapped("", f"{headline.statement}.")
+    yield from _wrapped("", headline.statement + ("" if headline.statement.endswith("?") else "."))
     if headline.withheld:
         yield from _wrapped("", headline.note)
-    for _, claim in summary.beside:
-        yield from _wrapped("", f"{claim.statement}: {_measured(claim)}.")
+    for line in summary.beside_in_words:
+        yield from _wrapped("", line)
     if start and start is not headline:
         yield from _wrapped("", f"{start.statement}: {_measured(start)}; published, {published(start)[0]}.")
+    if start:
+        yield from _wrapped("", f"Published: {published(start)[1]}.")
     if summary.decision:
         yield from _wrapped("", f"Decision: {summary.decision}")
-    no_effect = [effect.NO_EFFECT] if effect.shows_nothing(headline) else []
+    no_effect = [f"the headline shows {effect.NO_EFFECT}"] if effect.shows_nothing(headline) else []
     runs = [wording.runs(headline)] if headline.expected else []  # a figure with no range says so itself
     if notes := [*no_effect, *runs, *summary.entry.caveats]:
         yield from _wrapped("", f"Notes: {'; '.join(notes)}.")
@@ -66,6 +68,8 @@ def _statements(labs: Sequence[Summary]) -> Iterator[str]:
                 "", f"Documented: {wording.documented_in_full(claim)}. {claim.documented.says}"
             )
             yield from _wrapped("", f"Measured:   {_measured(claim)}, which {verdict(claim)}.")
+            for note in our_notes(claim):
+                yield from _wrapped("", f"Our note:   {note}")
             yield ""
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from labkit.errors import LabkitError, UsageError
-from labkit.notebook.document import Notebook, find_lab, labs_in, suggestion
+from labkit.notebook.document import RECORDED_CARD, Notebook, find_lab, labs_in, suggestion
 from labkit.notebook.places import labs_folder
 from labkit.records.store import custom_folder
 from labkit.runner.child import python
@@ -63,6 +63,8 @@ def jobs(labs: Sequence[str], parameters: Sequence[Sequence[str]]) -> list[Job]:
         if name not in known:
             untagged = [notebook.untagged for notebook in notebooks if notebook.untagged]
             hint = untagged[0] if untagged and not known else suggestion(name, known)
+            if name == RECORDED_CARD:
+                hint = "Pick the card to replay with --replay --card NAME."
             raise UsageError(f"There is no parameter {name} in {', '.join(names)}. {hint}")
     planned = []
     for notebook in notebooks:

@@ -15,7 +15,7 @@ from labkit.notebook.document import Notebook
 from labkit.notebook.fingerprint import analysis_hash
 from labkit.notebook.places import project_root, results_to_read, shipped
 from labkit.records import store, table
-from labkit.records.entries import Entry, damage_in, entry
+from labkit.records.entries import Entry, damage_in, entries, entry
 from labkit.records.figure import key_figure
 from labkit.records.folder import FAILURE, last_good
 from labkit.records.history import History, add_records
@@ -49,9 +49,13 @@ class Run:
             scratch = new_run_folder()
             outcomes = [self._one(job, scratch) for job in jobs]
         with writing(scratch):
-            for name, text in table.csv_files(outcomes).items():
+            for name, text in table.csv_files(outcomes, self.stored()).items():
                 write_text(scratch / f"{name}.csv", text)
         return outcomes, scratch
+
+    def stored(self) -> list[Entry]:
+        """Reads every lab's record, for a headline that stands beside a lab that was not run."""
+        return entries(results_to_read(self.results))
 
     def _refuse_unrecorded(self, jobs: list[Job]) -> None:
         for job in (job for job in jobs if job.overrides):
@@ -84,7 +88,7 @@ class Run:
             with suppress(OSError):  # for a report of this run; a full disk may be why it failed
                 write_files(scratch / name, {FAILURE: record.files()[RECORD]})
         outcome = f"FAILED: {record.headline.note}" if record.failed else "done"
-        if not (record.steps or record.failed or self.card) and record.headline.withheld:
+        if record.is_only_checked:
             outcome = "checked, but measuring it needs a card"
         record.seconds = round(time.perf_counter() - start, 1)
         say(f"{name}: {outcome} ({record.seconds} s)")

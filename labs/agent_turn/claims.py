@@ -221,16 +221,18 @@ def of_the_shapes(lab: Lab, shapes: pd.DataFrame | None, why_not: str) -> None:
         _claim(lab, _AT_SHAPES)(
             id, statement, found[variant].ratio(GRANTED, OURS), "×", better="higher", note=note
         )
-    statement = (
-        f"vLLM's time for {_CROWD} conversations at once, over ours for them in a row: the {_USUAL.name}"
-    )
-    if _USUAL in found:
-        ratio = found[_USUAL].ratio(batch_arm(_CROWD), OURS).map(lambda times: times / _CROWD)
-        _claim(lab, _AT_SHAPES)("batch_vs_vllm", statement, ratio, "×", better="higher")
-    else:
-        lab.unsupported(
-            "batch_vs_vllm", statement, why_not or "the card cannot hold both", optional=bool(why_not)
-        )
+    alone = f"vLLM's time at a pass a token, over ours with drafts for {turn}"
+    crowded = f"vLLM's time for {_CROWD} conversations at once, over ours for them in a row"
+    for id, what, arm, turns in [
+        ("turn_vs_plain_vllm", alone, VLLM, 1),
+        ("batch_vs_vllm", crowded, batch_arm(_CROWD), _CROWD),
+    ]:
+        row = id, f"{what}: the {_USUAL.name}"
+        if _USUAL in found:
+            ratio = found[_USUAL].ratio(arm, OURS).map(partial(np.multiply, 1 / turns))
+            _claim(lab, _AT_SHAPES)(*row, ratio, "×", better="higher")
+        else:
+            lab.unsupported(*row, why_not or "the card cannot hold both", optional=bool(why_not))
     if shapes is not None:
         with lab.folded("Each side's times, and where batching overtakes"):
             for variant, times in found.items():

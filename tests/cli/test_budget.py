@@ -200,11 +200,13 @@ def test_vllms_figures_come_with_a_near_shape_in_the_same_format(labkit, project
         "vllm_token_time": 2000,
         "vllm_turn_time": 91,
         "turn_time": 13,
+        "turn_vs_vllm": 1.5,
         "overtaken_at": 9,
     }
     write_record(project, "agent_turn", {f"{id}_1b_fp8": figure for id, figure in rows.items()})
     shown = labkit("budget", model, "--weights", "fp8").out
     assert "1b shape in FP8" in shown and "91.0 ms" in shown and "from 9 conversations" in shown
+    assert "its turn would be 1.50× as long" in shown
     assert budget(labkit, model)["vllm"] is None
     assert budget(labkit, config(model, "3b"), "--weights", "fp8")["vllm"] is None
 

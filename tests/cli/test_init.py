@@ -27,7 +27,8 @@ def test_init_copies_every_notebook_and_kernel_as_it_is(project, labkit):
 
 def test_the_notebooks_links_hold_after_init_and_a_run_leaves_the_manual_alone(project, labkit, toy):
     labkit("init")
-    assert [link for page in project.labs.glob("*.ipynb") for link in broken_links(page)] == []
+    pages = [*project.labs.glob("*.ipynb"), *project.root.glob("docs/*.md")]
+    assert [link for page in pages for link in broken_links(page)] == []
     manual = snapshot(project.root / "docs")
     toy.measure(10.0, "demo")
     assert snapshot(project.root / "docs") == manual and b"| turn_time |" in manual["turn.md"]

@@ -19,9 +19,16 @@ CELLS = OPEN, MEASURE, CLAIM, SHARE, WRITES, FINISH
 
 
 class Panel:
-    def __init__(self, widget):
-        *rows, self._shown = widget.children
-        self._inputs = {label.value: control for label, control, _ in (row.children for row in rows)}
+    """Stands for the notebook's page: the controls, and the output that they redraw."""
+
+    def show_controls(self, widget):
+        rows = (row.children for row in widget.children)
+        self._inputs = {label.value: control for label, control, _ in rows}
+
+    def display(self, output):
+        self._shown = output.data
+
+    update = display
 
     def set(self, name, value):
         self._inputs[name].value = value
@@ -29,22 +36,28 @@ class Panel:
 
     @property
     def text(self):
-        return " ".join(html.unescape(re.sub("<[^>]*>", " ", self._shown.value)).split())
+        return " ".join(html.unescape(re.sub("<[^>]*>", " ", self._shown)).split())
 
     @property
     def pictures(self):
-        return re.findall('src="data:image/png;base64,([^"]*)"', self._shown.value)
+        return re.findall('src="data:image/png;base64,([^"]*)"', self._shown)
 
 
 @pytest.fixture
-def opened(project, toy, monkeypatch):
+def panel(monkeypatch):
+    panel = Panel()
+    monkeypatch.setattr("labkit.lab.controls.display", panel.show_controls)
+    monkeypatch.setattr("labkit.lab.controls.DisplayHandle", lambda: panel)
+    return panel
+
+
+@pytest.fixture
+def opened(project, toy, panel, monkeypatch):
     """Records 10 µs on one card and 20 on another, and then runs the cells as a person would."""
     toy.write(*CELLS)
     toy.measure(10.0)
     toy.measure(20.0, **OTHER_CARD)
-    shown = []
     monkeypatch.chdir(project.labs)
-    monkeypatch.setattr("labkit.lab.lab.display", shown.append)
     monkeypatch.setattr("labkit.lab.settings.in_notebook", lambda: True)
     for name in ("shorten_errors", "after_each_cell"):
         monkeypatch.setattr(f"labkit.lab.lab.{name}", lambda *_: None)
@@ -53,7 +66,7 @@ def opened(project, toy, monkeypatch):
     def run(*first, live=False):
         toy.has_driver = live
         toy.run(PARAMETERS, *first, *CELLS)
-        return Panel(shown[-1])
+        return panel
 
     return run
 
@@ -63,6 +76,7 @@ def test_a_control_redraws_the_answer_and_changes_nothing_else(project, toy, ope
     before = snapshot(project.root)
     assert "Of 100 µs 10%" in panel.text and "controls redraw" in toy.top
     assert "Of 50 µs 20%" in panel.set("step_us", "50")
+    assert panel.text.startswith("With step_us = 50, recorded_card = test-100:")
     assert "Of 50 µs 40%" in panel.set("recorded_card", "test-200") and "Test 100" not in panel.text
     assert "Of 50 µs 20% 40%" in panel.set("recorded_card", "all, side by side")
     assert (snapshot(project.root), toy.names["step_us"]) == (before, 100.0)
@@ -79,6 +93,14 @@ def test_controls_refuse_once_a_parameter_of_the_notebook_has_changed(toy, opene
     panel = opened()
     toy.run("size = 128")
     assert "size is now 128" in panel.set("step_us", "50") and "%" not in panel.text
+
+
+def test_controls_refuse_while_the_saved_cells_are_not_those_that_ran(toy, opened):
+    panel = opened()
+    toy.write(*(cell.replace("100 * us", "200 * us") for cell in CELLS))
+    assert "as it is saved gives another answer" in panel.set("step_us", "50") and "%" not in panel.text
+    toy.write(*CELLS)
+    assert "Of 25 µs 40%" in panel.set("step_us", "25")
 
 
 def test_a_live_run_is_redrawn_from_its_own_tables_and_not_measured_again(toy, opened):
@@ -109,22 +131,18 @@ def test_a_run_measures_whatever_card_was_left_in_the_notebook(project, toy):
     )
 
 
-def test_the_budget_is_redrawn_and_a_bad_model_leaves_no_old_picture(project, labkit, monkeypatch):
-    shown = []
-    for name, value in {
-        "is_watched": lambda: True,
-        "shorten_errors": lambda: None,
-        "display": shown.append,
-    }.items():
-        monkeypatch.setattr(f"labkit.lab.your_budget.{name}", value)
+def test_the_budget_is_redrawn_and_a_bad_model_leaves_no_old_picture(project, labkit, panel, monkeypatch):
+    monkeypatch.setattr("labkit.lab.your_budget.is_watched", lambda: True)
+    monkeypatch.setattr("labkit.lab.your_budget.shorten_errors", lambda: None)
     your_turn("8b", "h100-80gb-hbm3", "fp8", cached=5000, prompt=512, reply=40)
-    panel = Panel(shown[0])
     first = panel.pictures
     assert "vLLM took" in panel.text and len(first) == 1
+    assert "8b shape in fp8" in panel.text and "Ours has drafts and vLLM has none" in panel.text
 
     (project.root / "config.json").write_text(json.dumps(config_json(SHAPES["0.6b"])))
     command = labkit("budget", project.root, "--weights", "fp8", "--cached", 5000, "--prompt", 512, "--json")
-    assert json.loads(command.out)["sentence"] in panel.set("model", str(project.root))
+    figures = json.loads(command.out)["sentence"].partition(" reads ")[2]
+    assert figures and figures in panel.set("model", str(project.root))
     assert panel.pictures != first
     assert "only a floor" in panel.set("card", "L4")
     assert "must be from 1" in panel.set("reply", "0") and not panel.pictures

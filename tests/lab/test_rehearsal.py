@@ -57,12 +57,20 @@ def test_the_untouched_template_passes_and_says_what_needs_a_card(project, check
         ("lab.decide(", "lab.decid(", "lab has no decid. Did you mean decide?"),
         ("plots.bars(", "plots.bar(", "plots has no bar"),
         ("headline=True", "head_line=True", "lab.claim: got an unexpected keyword argument 'head_line'"),
+        ('decide("speedup"', 'decide("speed_up"', "there is no claim speed_up. Did you mean speedup?"),
+        ('better="higher"', 'better="more"', "better is one of lower, higher, not 'more'"),
+        ("headline=True", 'headline=True, documented="nothing"', "The catalogue has no nothing"),
         ("lab.finish()", "lab.finish(", "cell 13, line 4"),
     ],
 )
 def test_a_mistake_is_named(check, old, new, cause):
     code, note = check(old, new)
     assert code == 1 and cause in note
+
+
+def test_a_check_prints_nothing_to_quote(labkit, check):
+    out = labkit("run", "mine", "--replay").out
+    assert "checked, but measuring it needs a card" in out and "On the no card" not in out
 
 
 def test_a_driver_call_ends_the_check_without_failing_it(check):

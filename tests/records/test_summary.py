@@ -9,9 +9,11 @@ from labkit.records.blocks import renewed
 from labkit.records.claims import Documented, Prior
 from labkit.records.decisions import Decision
 from labkit.records.entries import entries
+from labkit.records.headlines import side_by_side
 from labkit.records.record import failure
 from labkit.records.store import store
 from labkit.records.summary import described, summaries
+from labkit.runner.closing_table import closing_table
 from tests.conftest import CARD, CHECKOUT, OTHER_CARD, make_claim, make_record, read_rows
 
 
@@ -43,11 +45,11 @@ def test_headlines_csv_has_a_row_for_each_lab_and_card(project, labkit, two_labs
         "value": "8",
         "published": "4.3 µs",
         "published_source": "A write-up",
-        "decision": "A graph helps at batch one.",
-        "beside": "'=The real one: 1.07.",
+        "decision": "A graph helps at batch one: the saving is 8 µs.",
+        "beside": "'=The real one: 1.07; stale.",
         "statements_held": "1",
         "statements_settled": "2",
-        "not_held": "Row c: documented 1 µs (guarantee), measured 62.5 µs.",
+        "not_held": "Row c: documented 1 µs (guarantee) [Guide], measured 62.5 µs.",
         "gpu": CARD["gpu"],
     }
     assert {column: demo[column] for column in wanted} == wanted
@@ -57,7 +59,8 @@ def test_headlines_csv_has_a_row_for_each_lab_and_card(project, labkit, two_labs
 
 def test_the_table_sets_what_did_not_hold_against_its_measurement(labkit, two_labs):
     lines = [" ".join(line.split()) for line in labkit("report").out.splitlines()]
-    wanted = ["demo 8 µs 4.3 µs 1 of 2", "=The real one: 1.07.", "Decision: A graph helps at batch one."]
+    wanted = ["demo 8 µs 4.3 µs 1 of 2", "=The real one: 1.07; stale.", "Published: A write-up."]
+    wanted += ["Decision: A graph helps at batch one: the saving is 8 µs."]
     wanted += ["1 of 2 documented statements held. These did not:", "demo Row c."]
     wanted += ["Documented: 1 µs (guarantee). B is 1.", "Measured: 62.5 µs, which contradicts."]
     wanted += ["demo failed – –", "it hung"]
@@ -77,10 +80,28 @@ def test_a_headlines_csv_of_the_readers_own_is_not_written_over(project, labkit,
 
 
 def test_a_page_gets_the_findings_that_it_names(project, two_labs):
-    page = "<!-- findings demo.cost gone.cost demo.a -->\nold\n<!-- /findings -->"
+    page = "<!-- findings test-100 demo.cost gone.cost demo.a -->\nold\n<!-- /findings -->"
     assert renewed(page, project.results, entries(project.results)).splitlines()[1:-1] == [
-        "- **Helps.** A graph, at batch one: the saving is 8 µs. [demo](labs/1_demo.ipynb)"
+        "- **Helps.** A graph, at batch one: the saving is 8 µs; stale. [demo](labs/1_demo.ipynb)"
     ]
+
+
+def test_findings_stay_those_of_the_card_that_the_page_names(project, two_labs):
+    decisions = [Decision("cost", "a graph", "at batch one", "the saving", "higher")]
+    earlier_by_name = {**CARD, "gpu": "NVIDIA A100"}
+    store(
+        project.results, make_record(make_claim(-3.0, unit="µs"), decisions=decisions, card=earlier_by_name)
+    )
+    page = "<!-- findings test-100 demo.cost -->\n<!-- /findings -->"
+    assert "is 8 µs" in renewed(page, project.results, entries(project.results))
+
+
+def test_a_run_of_one_lab_shows_the_other_labs_figure_beside_its_headline(project, two_labs):
+    stored = entries(project.results)
+    run = [e for e in stored if e.record.lab == "demo" and not e.record.failed]
+    assert "The real one" not in closing_table(run)
+    assert "The real one: 1.07" in closing_table(run, stored)
+    assert ("", "=The real one") in [row[:2] for row in side_by_side(stored)]
 
 
 def test_every_figure_that_is_named_for_a_headlines_side_or_a_finding_exists(monkeypatch):
@@ -89,7 +110,7 @@ def test_every_figure_that_is_named_for_a_headlines_side_or_a_finding_exists(mon
     for summary in summaries(found):
         assert len(summary.beside) == len(described(summary.record)[1].beside), summary.record.lab
     names, bullets = re.search(
-        r"<!-- findings(.*) -->\n((?:- .*\n)*)", (CHECKOUT / "README.md").read_text()
+        r"<!-- findings \S+(.*) -->\n((?:- .*\n)*)", (CHECKOUT / "README.md").read_text()
     ).groups()
     assert len(names.split()) == len(bullets.splitlines())
 

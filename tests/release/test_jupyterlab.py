@@ -159,7 +159,7 @@ class Tab:
 
     @property
     def redrawn(self):
-        return self.panel.locator(".widget-vbox > .widget-html")
+        return self.panel.locator(".redrawn")
 
     @property
     def errors(self):
@@ -242,7 +242,7 @@ def test_controls_redraw_the_decision_for_the_readers_number_and_for_each_card(o
 def test_the_budget_notebook_draws_the_readers_turn(open_tab):
     tab = open_tab("00_your_budget.ipynb")
     tab.run_all()
-    expect(tab.redrawn).to_contain_text("the 8b shape reads", timeout=PATIENCE_S * 1000)
+    expect(tab.redrawn).to_contain_text("the 8b shape in fp8 reads", timeout=PATIENCE_S * 1000)
     first = tab.redrawn.locator("img").get_attribute("src")
     tab.enter("model", "1b")
     tab.control("weights").select_option("int4")

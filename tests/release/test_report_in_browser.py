@@ -72,7 +72,7 @@ def test_the_filter_finds_a_claim_by_everyday_words(page, words, claim):
 
 def test_a_filter_that_finds_nothing_says_so_and_a_link_clears_it(page):
     page.get_by_label("Find a claim").fill("xyzzy")
-    expect(page.get_by_text("No claims found.")).to_be_visible()
+    expect(page.get_by_text("No rows found.")).to_be_visible()
     page.get_by_label("Find a claim").fill("launch overhead")
     page.locator(".decisions .term").first.click()
     expect(page.locator("#term-while-node")).to_be_in_viewport()

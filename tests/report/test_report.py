@@ -95,7 +95,12 @@ def test_it_runs_from_decisions_to_mismatches_to_each_lab_in_reading_order(store
     sentence = "graph helps at batch one: the saving is 8.41 µs."
     rest = page.text
     for text in (
-        *("The decisions", "Is zeta fast?", "A graph helps at batch one.", "Is alpha fast?"),
+        *(
+            "The decisions",
+            "Is zeta fast?",
+            "A graph helps at batch one: the saving is 8.41 µs on the Test 100.",
+            "Is alpha fast?",
+        ),
         *("documentation part", "The ceiling", "contradicts"),
         *(
             "Is zeta fast?",
