@@ -10,6 +10,7 @@ from labkit.notebook.places import results_to_read
 from labkit.records.folder import skipped
 from labkit.records.lookup import has_record
 from labkit.records.quotation import quotation
+from labkit.records.summary import lenders
 from labkit.runner import plan
 from labkit.runner.closing_table import closing_table
 from labkit.runner.console import note, say, shown
@@ -50,9 +51,8 @@ def command(args: Namespace) -> int:
     say(f"Measuring live on {card['gpu']}, driver {card['driver']}." if card else _REPLAY)
     if not (card or args.labs or args.p):
         jobs = _with_records(jobs, results)
-    run = Run(results, card, args.device, args.card, args.timeout)
-    outcomes, folder = run(jobs)
-    say(closing_table(outcomes, run.stored()))
+    outcomes, folder = Run(results, card, args.device, args.card, args.timeout)(jobs)
+    say(closing_table(outcomes, lenders(results, outcomes)))
     for job, e in zip(jobs, outcomes, strict=True):
         if (args.labs or job.overrides) and not (e.record.failed or e.record.is_only_checked):
             say(f"{e.record.lab}: {quotation(e.record, e.caveats)}\n")

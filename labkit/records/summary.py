@@ -2,13 +2,15 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from labkit.errors import UsageError
 from labkit.notebook.about import About
+from labkit.notebook.places import results_to_read
 from labkit.records import wording
 from labkit.records.claims import MISMATCHING, Claim, verdict
 from labkit.records.decisions import Decision
-from labkit.records.entries import Entry, reading_order
+from labkit.records.entries import Entry, entries, reading_order
 from labkit.records.record import Record
 from labkit.records.staleness import notebook_of
 
@@ -77,6 +79,13 @@ def summaries(found: Sequence[Entry], others: Sequence[Entry] = ()) -> list[Summ
         question, about = described(e.record)
         made.append(Summary(e, question, [] if e.record.failed else list(beside(e, about.beside))))
     return made
+
+
+def lenders(results: Path, found: Sequence[Entry]) -> list[Entry]:
+    """Reads the records of labs that `found` lacks, but that have a figure to stand beside its headlines."""
+    named = {name.rpartition(".")[0] for e in found for name in described(e.record)[1].beside}
+    lacking = named - {"", *(e.record.lab for e in found)}
+    return [e for lab in lacking for e in entries(results_to_read(results, lab)) if e.record.lab == lab]
 
 
 def described(record: Record) -> tuple[str, About]:

@@ -15,13 +15,14 @@ from labkit.notebook.document import Notebook
 from labkit.notebook.fingerprint import analysis_hash
 from labkit.notebook.places import project_root, results_to_read, shipped
 from labkit.records import store, table
-from labkit.records.entries import Entry, damage_in, entries, entry
+from labkit.records.entries import Entry, damage_in, entry
 from labkit.records.figure import key_figure
 from labkit.records.folder import FAILURE, last_good
 from labkit.records.history import History, add_records
 from labkit.records.lookup import NotRecorded, recorded
 from labkit.records.record import RECORD, Record, card_slug, failure
 from labkit.records.staleness import stale
+from labkit.records.summary import lenders
 from labkit.records.writing import check_writable, write_files, write_text, writing
 from labkit.runner.console import Progress, note, say, shown
 from labkit.runner.execute import LabFailed, execute
@@ -49,13 +50,9 @@ class Run:
             scratch = new_run_folder()
             outcomes = [self._one(job, scratch) for job in jobs]
         with writing(scratch):
-            for name, text in table.csv_files(outcomes, self.stored()).items():
+            for name, text in table.csv_files(outcomes, lenders(self.results, outcomes)).items():
                 write_text(scratch / f"{name}.csv", text)
         return outcomes, scratch
-
-    def stored(self) -> list[Entry]:
-        """Reads every lab's record, for a headline that stands beside a lab that was not run."""
-        return entries(results_to_read(self.results))
 
     def _refuse_unrecorded(self, jobs: list[Job]) -> None:
         for job in (job for job in jobs if job.overrides):

@@ -12,7 +12,7 @@ from labkit.records.entries import entries
 from labkit.records.headlines import side_by_side
 from labkit.records.record import failure
 from labkit.records.store import store
-from labkit.records.summary import described, summaries
+from labkit.records.summary import described, lenders, summaries
 from labkit.runner.closing_table import closing_table
 from tests.conftest import CARD, CHECKOUT, OTHER_CARD, make_claim, make_record, read_rows
 
@@ -100,7 +100,7 @@ def test_a_run_of_one_lab_shows_the_other_labs_figure_beside_its_headline(projec
     stored = entries(project.results)
     run = [e for e in stored if e.record.lab == "demo" and not e.record.failed]
     assert "The real one" not in closing_table(run)
-    assert "The real one: 1.07" in closing_table(run, stored)
+    assert "The real one: 1.07" in closing_table(run, lenders(project.results, run))
     assert ("", "=The real one") in [row[:2] for row in side_by_side(stored)]
 
 
