@@ -17,7 +17,7 @@ from labkit.notebook.places import project_root, results_to_read, shipped
 from labkit.records import store, table
 from labkit.records.entries import Entry, damage_in, entry
 from labkit.records.figure import key_figure
-from labkit.records.folder import FAILURE, last_good
+from labkit.records.folder import FAILURE, card_folders, last_good
 from labkit.records.history import History, add_records
 from labkit.records.lookup import NotRecorded, recorded
 from labkit.records.record import RECORD, Record, card_slug, failure
@@ -42,16 +42,19 @@ class Run:
         with ExitStack() as stack:
             if self.card:
                 stack.enter_context(_alone_on(self.card))
-                for results in {self.results / (job.custom or "") for job in jobs}:
+                folders = {self.results / (job.custom or "") for job in jobs}
+                for results in folders:
                     table.check_replaceable(results)
                 check_writable(self.results)
+                for results in folders:
+                    stack.callback(_rebuild, results)  # once, since it takes seconds; also after Ctrl-C
             else:
                 self._refuse_unrecorded(jobs)
             scratch = new_run_folder()
             outcomes = [self._one(job, scratch) for job in jobs]
-        with writing(scratch):
-            for name, text in table.csv_files(outcomes, lenders(self.results, outcomes)).items():
-                write_text(scratch / f"{name}.csv", text)
+            with writing(scratch):
+                for name, text in table.csv_files(outcomes, lenders(self.results, outcomes)).items():
+                    write_text(scratch / f"{name}.csv", text)
         return outcomes, scratch
 
     def _refuse_unrecorded(self, jobs: list[Job]) -> None:
@@ -159,8 +162,6 @@ class Run:
                     f"{record.lab}: the record of the earlier driver is kept; "
                     f"see `labkit compare {shown(earlier)} {shown(card)}`"
                 )
-            for damage in damage_in(table.rebuild(results)):
-                note(damage)
         except LabkitError as error:
             kept = f" This run's record is in {shown(scratch / record.lab)}." if record.steps else ""
             say(f"{record.lab}: FAILED: {error}{kept}")
@@ -168,6 +169,11 @@ class Run:
         if job.custom:
             say(f"{record.lab}: custom parameters, so the default record stays; see {shown(results)}")
         return record
+
+
+def _rebuild(results: Path) -> None:
+    for damage in damage_in(table.rebuild(results)) if card_folders(results) else ():
+        note(damage)
 
 
 def drawn_figure(scratch: Path, notebook: Notebook) -> bytes:

@@ -130,9 +130,11 @@ def _best_of_vllm(times: ByCall) -> str:
     return min((VLLM, NGRAM), key=lambda arm: times.time(arm).value)
 
 
-def of_vllm(lab: Lab, beside: pd.DataFrame | None, missing: str, version: str, what: str) -> None:
+def of_vllm(
+    lab: Lab, beside: pd.DataFrame | None, missing: str, version: str, what: str, questions: int
+) -> None:
     """Claims our speed-up over the faster vLLM in each turn, and how far its replies are ours."""
-    if beside is not None:
+    if beside is not None and beside["call"].nunique() < questions:
         what += f", of which vLLM had {beside['call'].nunique()}"
     for turn, (ending, words) in _TURNS.items():
         row = f"speedup_vs_vllm{ending}", f"vLLM's time for {words}, over ours: {what}"
