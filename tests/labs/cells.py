@@ -111,7 +111,8 @@ class Reader:
             except NameError:  # opening the Lab again has cleared what the cell uses
                 pass
             except LabkitError as refusal:
-                assert "again" in str(refusal) or "run the cell" in str(refusal), cell
+                remedies = "again", "run the cell", *(f"give {name}" for name in self.notebook.parameters)
+                assert any(remedy in str(refusal) for remedy in remedies), cell
             if self.shown:
                 showing.append(cell)
         return showing
