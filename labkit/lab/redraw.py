@@ -19,9 +19,8 @@ from labkit.lab.controls import Control, picture
 from labkit.lab.settings import GIVEN, Settings
 from labkit.lab.views import Answer
 from labkit.notebook.document import RECORDED_CARD, Notebook
-from labkit.notebook.places import results_to_read
 from labkit.notebook.statements import FIGURE_TAGS, answering
-from labkit.records.folder import card_folders, lab_folders
+from labkit.records.lookup import recorded_cards
 
 _THIS_RUN = "this run"
 _ALL = "all, side by side"
@@ -43,15 +42,14 @@ class Redrawing:
             p for name, p in notebook.parameters.items() if name not in notebook.measuring_parameters
         ]
         quiet = replace(settings, watched=False, outbox="")
-        folders = card_folders(results_to_read(settings.results, notebook.name))
-        self._cards = {_THIS_RUN: replace(quiet, measured=first.record)} if settings.live else {}
-        self._own = _THIS_RUN
-        if not settings.live and first.record.path:  # which may be a custom run's, in no card's folder here
-            self._own = first.record.path.parents[1].name
-            self._cards[self._own] = quiet
-        for folder in (folder for folder in folders if notebook.name in lab_folders(folder)):
-            self._cards.setdefault(folder.name, replace(quiet, live=False, card=folder.name))
-        self._cards = dict(sorted(self._cards.items(), key=lambda card: (card[0] != _THIS_RUN, card[0])))
+        recorded = recorded_cards(settings.results, notebook.name)
+        cards = {name: replace(quiet, live=False, card=name) for name in recorded}
+        if path := first.record.path:  # which may be a custom run's, on a card that has no other record
+            self._own = path.parents[1].name
+            self._cards = dict(sorted((cards | {self._own: quiet}).items()))
+        else:
+            self._own = _THIS_RUN
+            self._cards = {_THIS_RUN: replace(quiet, measured=first.record), **cards}
 
     @property
     def controls(self) -> list[Control]:

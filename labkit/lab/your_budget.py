@@ -20,8 +20,8 @@ from labkit.lab.controls import Control, picture, show_with_controls
 from labkit.lab.interactive import shorten_errors
 from labkit.lab.settings import is_watched
 from labkit.notebook.parameters import Parameter
-from labkit.notebook.places import project_root, results_to_read
-from labkit.records.folder import card_folders, lab_folders
+from labkit.notebook.places import project_root
+from labkit.records.lookup import recorded_cards
 
 _AS_STORED = "as stored"
 _LENGTHS = {
@@ -48,7 +48,7 @@ def your_turn(model: str, card: str, weights: str, cached: int, prompt: int, rep
         display(HTML(_words(budget)))
         return
     shorten_errors()
-    cards = [*_recorded_cards(), *(sheet.name for sheet in DATASHEETS)]
+    cards = [*recorded_cards(project_root() / "results", "llama"), *(sheet.name for sheet in DATASHEETS)]
     controls = [
         Control("model", texts["model"], f"a Hugging Face name, a folder, or a shape: {', '.join(SHAPES)}"),
         Control("card", card, "only a recorded card gets a prediction", list(dict.fromkeys([card, *cards]))),
@@ -61,11 +61,6 @@ def your_turn(model: str, card: str, weights: str, cached: int, prompt: int, rep
 def _drawn(texts: Mapping[str, str]) -> str:
     budget = _budget(texts)
     return picture(_figure(budget), "The turn's times") + _words(budget)
-
-
-def _recorded_cards() -> list[str]:
-    results = results_to_read(project_root() / "results", "llama")
-    return [folder.name for folder in card_folders(results) if "llama" in lab_folders(folder)]
 
 
 def _budget(texts: Mapping[str, str]) -> Budget:

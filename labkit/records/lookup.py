@@ -5,7 +5,15 @@ from pathlib import Path
 from typing import Any
 
 from labkit.errors import LabkitError, UsageError
-from labkit.records.folder import CUSTOM, card_folders, is_earlier_driver, last_good, stored_record
+from labkit.notebook.places import results_to_read
+from labkit.records.folder import (
+    CUSTOM,
+    card_folders,
+    is_earlier_driver,
+    lab_folders,
+    last_good,
+    stored_record,
+)
 from labkit.records.record import RECORD, Record
 
 
@@ -17,6 +25,11 @@ def figures_of(card: Path, lab: str) -> dict[str, float]:
 
 def figures_in(record: Record) -> dict[str, float]:
     return {claim.id: claim.measured for claim in record.claims if isinstance(claim.measured, int | float)}
+
+
+def recorded_cards(results: Path, lab: str) -> list[str]:
+    """Names the card folders that have the lab, among the results that a replay would read."""
+    return [card.name for card in card_folders(results_to_read(results, lab)) if lab in lab_folders(card)]
 
 
 def has_record(results: Path, lab: str, revision: int = 1) -> bool:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from cache_copy.arms import ALONE, BATCH, EACH, IN, KERNEL, OUT, OVERLAPPING, QUEUED, UNPINNED, WHOLE
+from common.rules import claim_refusal, claim_rule
 from labkit.errors import UsageError
 from labkit.lab import Lab
 from labkit.measure import Comparison, Estimate, summarise
@@ -111,18 +112,7 @@ def of_the_decoder(lab: Lab, meanwhile: pd.DataFrame) -> None:
 
 
 def of_the_rules(lab: Lab, tried: pd.Series, inward: Comparison) -> None:
-    def rule(id: str, what: str, outcome: object, **more: str) -> None:
-        lab.claim(id, what, bool(outcome), documented=id, **more)  # type: ignore[arg-type]
-
-    def refused(id: str, what: str, why: object) -> None:
-        is_refused = isinstance(why, str) and bool(why)
-        lab.claim(
-            id,
-            what,
-            "refused" if is_refused else "accepted",
-            documented=id,
-            note=str(why) if is_refused else "",
-        )
+    rule, refused = partial(claim_rule, lab), partial(claim_refusal, lab)
 
     def faster(arm: str, other: str) -> bool:
         return inward.ratio(arm, other).low > 1
@@ -162,7 +152,7 @@ def of_the_rules(lab: Lab, tried: pd.Series, inward: Comparison) -> None:
     rule("batch_in_stream_order", what, tried["in_stream_order"])
     what = "With the order DURING_API_CALL, a batch's source may be overwritten once the call returns"
     doubt = "that was harmless in stream order too" if tried["free_in_stream_order"] else ""
-    rule("batch_frees_source", what, tried["free_after_call"], inconclusive=doubt)
+    rule("batch_frees_source", what, tried["free_after_call"], doubt)
     what = "Copies in a batch that read the result of the copy listed just before them"
     note = "undefined behaviour, so never rely on it"
     lab.claim("batch_dependent_copies", what, tried["percent_in_order"], "%", clock="device", note=note)

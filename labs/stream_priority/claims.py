@@ -7,6 +7,7 @@ import pandas as pd
 
 from common.batch_job import WAVES
 from common.kernel_chain import ALONE, JOB_ALONE
+from common.rules import claim_rule
 from common.tails import Tails
 from labkit.lab import Lab
 from stream_priority import arms
@@ -79,10 +80,7 @@ def of_the_other_baseline(lab: Lab, here: Tails, swept: Tails, block_us: int) ->
 
 def of_the_rules(lab: Lab, here: Tails, unflagged: Tails, waits: pd.DataFrame, stated: pd.Series) -> None:
     """Sets what priorities did beside the documented rules. `waits` is indexed by the places left free."""
-
-    def rule(id: str, what: str, outcome: object, doubt: str = "") -> None:
-        lab.claim(id, what, bool(outcome), documented=id, inconclusive=doubt)
-
+    rule = partial(claim_rule, lab)
     equal = here.median(EQUAL)
     high = here.median(STREAM)
     helps = high.high < equal.low

@@ -4,6 +4,7 @@ from functools import partial
 
 import pandas as pd
 
+from common.rules import claim_refusal, claim_rule
 from labkit.lab import Lab
 from labkit.measure import Comparison, Estimate
 from virtual_memory.arms import ALLOCATED, AT_START, BESIDE, COPY, IDLE, KEPT, MAP, MAP_MANY, MAPPED, POOL
@@ -116,13 +117,10 @@ def of_the_decoder(lab: Lab, reads: pd.DataFrame, decoders: pd.DataFrame) -> Non
 
 
 def of_the_rules(lab: Lab, mapping: pd.Series, pools: pd.Series | None, waits: pd.Series) -> None:
-    def rule(id: str, what: str, outcome: object, **more: str) -> None:
-        lab.claim(id, what, bool(outcome), documented=id, **more)  # type: ignore[arg-type]
-
+    rule = partial(claim_rule, lab)
     with lab.folded("What the driver refuses"):
         for id, what in _REFUSALS.items():
-            why = mapping[id] if isinstance(mapping[id], str) else ""
-            lab.claim(id, what, "refused" if why else "accepted", documented=id, note=why)
+            claim_refusal(lab, id, what, mapping[id])
     with lab.folded("Mappings and pools"):
         what = "An array that has grown by a mapping keeps its address and its contents"
         rule("grows_in_place", what, mapping["grows_in_place"])
