@@ -21,6 +21,8 @@ CHECKOUT = Path(__file__).parents[1]
 CARD = {"gpu": "NVIDIA Test 100", "driver": "580.1", "unit": f"test-{os.getpid()}", "sm": 90, "cpu": "A"}
 OTHER_CARD = {**CARD, "gpu": "NVIDIA Test 200"}
 BUSY = [{"lost_to_others": 0.5}] * 2
+CAPPED = [{"lost_to_others": 0.0, "throttled_by": ["power cap"]}]
+HOT = [{"lost_to_others": 0.0, "throttled_by": ["power cap", "hardware thermal slowdown"]}]
 
 
 def make_claim(measured=10.0, id="cost", **fields):

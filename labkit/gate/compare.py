@@ -17,7 +17,7 @@ from labkit.records.folder import (
     stored_record,
 )
 from labkit.records.history import History
-from labkit.records.record import Record
+from labkit.records.record import Record, disturbances
 from labkit.records.run import Run
 from labkit.records.upgrade import with_rows_moved
 
@@ -120,8 +120,8 @@ def _card(
             judgement = Judgement("ambiguous", f"not gated: {ungated}")
         elif kind := by_kind(a, b):
             judgement = kind
-        elif flags := sorted({*before.flags, *after.flags}):
-            judgement = Judgement("ambiguous", f"the card was {', '.join(flags)}")
+        elif flags := disturbances(before.flags, after.flags) | disturbances(after.flags, before.flags):
+            judgement = Judgement("ambiguous", f"the card was {', '.join(sorted(flags))}")
         elif reason := _unlike(a, after, [Run.of(before), *history.of(lab, name)]):
             judgement = Judgement("ambiguous", reason)
         else:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from labkit.records.claims import Claim
 from labkit.records.forecast import forecast
 from labkit.records.history import History
-from labkit.records.record import Record
+from labkit.records.record import Record, disturbances
 from labkit.records.run import Run
 
 SCORE_COLUMNS = ("Figures held", "Headlines held", "Median range")
@@ -83,7 +83,8 @@ def trials(record: Record, history: History) -> Iterator[Trial]:
     """Yields one for each figure and card, where several other cards give a range."""
     for claim in (claim for claim in record.claims if claim.clock):
         runs = history.of(record.lab, claim.id)
-        runs = [run for run in runs if not run.flags and run.has_parameters(record.parameters)]
+        runs = [run for run in runs if run.has_parameters(record.parameters)]
+        runs = [run for run in runs if not disturbances(run.flags, record.flags)]
         for unit, left_out in {run.unit: run for run in reversed(runs)}.items():
             others = [run for run in runs if run.unit != unit and run.revision == left_out.revision]
             same_code = [run for run in others if run.code == left_out.code]

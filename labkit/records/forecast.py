@@ -11,6 +11,7 @@ from typing import Any
 
 from labkit.records.claims import LEAST_FOR_A_RANGE, Seen
 from labkit.records.prediction import predicted
+from labkit.records.record import disturbances
 from labkit.records.run import Run
 
 #: Code is a stray if its figure lies this many usual deviations, and this share, from that of the other code.
@@ -26,11 +27,11 @@ def forecast(
     """
     usable = [run for run in others if run.revision == own.revision and run.has_parameters(measured_with)]
     alike = _analysed_alike(id, own, [run for run in usable if run.code == own.code])
-    if not (quoted := _once_each(alike)):
+    if not (quoted := _once_each(alike, own)):
         return None
     # Only earlier runs, so that trying an edit never moves the range of the code before it.
     first = min(run.recorded_at for run in quoted)
-    earlier = _once_each(run for run in usable if run.recorded_at < first)
+    earlier = _once_each((run for run in usable if run.recorded_at < first), own)
     earlier = _near(id, earlier, earlier, slack)
 
     values = [run.figures[id] for run in quoted]
@@ -80,12 +81,12 @@ def _analysed_alike(id: str, own: Run, runs: Sequence[Run]) -> list[Run]:
     return alike if any(run.identity in counted for run in unhashed) else alike + unhashed
 
 
-def _once_each(runs: Iterable[Run]) -> list[Run]:
-    """Leaves out further analyses of a run, and runs on a busy or throttled card."""
+def _once_each(runs: Iterable[Run], own: Run) -> list[Run]:
+    """Leaves out further analyses of a run, and runs that were disturbed."""
     found: dict[object, Run] = {}
     for run in runs:
         found.setdefault(run.identity, run)
-    return [run for run in found.values() if not run.flags]
+    return [run for run in found.values() if not disturbances(run.flags, own.flags)]
 
 
 def _near(id: str, runs: list[Run], others: list[Run], slack: float) -> list[Run]:

@@ -5,6 +5,7 @@ import hashlib
 import io
 import json
 import re
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, fields
 from datetime import UTC, datetime
 from pathlib import Path
@@ -24,6 +25,7 @@ LIVE = "Measured live on"
 #: In place of a card's name, where a lab could only be checked.
 NO_CARD = "no card"
 _BUSY_SHARE = 0.02
+_AT_POWER_CAP = "throttled by power cap"
 _DTYPES = ("bool", "int64", "uint64", "float64", "str")
 
 
@@ -165,6 +167,14 @@ def failure(lab: str, card: dict[str, Any], reason: str, headline: str = "run") 
     """Makes the record of a run that produced no numbers."""
     claim = Claim(headline, "The lab did not finish", headline=True, withheld="failed", note=reason)
     return Record(lab, card, claims=[claim])
+
+
+def disturbances(flags: Sequence[str], beside: Sequence[str]) -> set[str]:
+    """Gives those of a run's `flags` that bar it from standing beside a run with the flags `beside`.
+
+    A lab that loads the tensor cores takes a healthy card to its power cap, so two runs may share that flag.
+    """
+    return {flag for flag in flags if flag != _AT_POWER_CAP or flag not in beside}
 
 
 def _dtype(column: pd.Series) -> str:

@@ -10,7 +10,18 @@ from labkit.gate.compare import compare
 from labkit.records.claims import Documented
 from labkit.records.record import failure
 from labkit.records.store import store
-from tests.conftest import BUSY, CARD, OTHER_CARD, make_claim, make_record, read_rows, snapshot, timed
+from tests.conftest import (
+    BUSY,
+    CAPPED,
+    CARD,
+    HOT,
+    OTHER_CARD,
+    make_claim,
+    make_record,
+    read_rows,
+    snapshot,
+    timed,
+)
 
 LIMIT = Documented(101, "description", "Guide", relation="at most")
 
@@ -107,6 +118,20 @@ def test_a_parameter_that_a_release_has_added_does_not_open_the_gate(judge):
 def test_a_busy_card_excuses_a_timing_but_not_a_behaviour(judge):
     assert judge(timed(100), make_record(timed(200), conditions=BUSY)) == [("ambiguous", False)]
     assert judge(make_claim("a"), make_record(make_claim("b"), conditions=BUSY)) == [("changed", True)]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "outcome"),
+    [
+        (CAPPED, CAPPED, "worse"),
+        ([], CAPPED, "ambiguous"),
+        (CAPPED, [], "ambiguous"),
+        (HOT, HOT, "ambiguous"),
+    ],
+)
+def test_the_power_cap_excuses_a_timing_unless_both_runs_reached_it(judge, before, after, outcome):
+    base = make_record(timed(100), conditions=before)
+    assert judge(base, make_record(timed(200), conditions=after)) == [(outcome, outcome == "worse")]
 
 
 @pytest.mark.parametrize(("clock", "expected"), [("host", ("ambiguous", False)), ("device", ("worse", True))])

@@ -12,7 +12,7 @@ from labkit.records.decisions import Decision
 from labkit.records.forecast import forecast
 from labkit.records.history import History
 from labkit.records.run import Run
-from tests.conftest import CARD, make_record, timed
+from tests.conftest import CAPPED, CARD, HOT, make_record, timed
 
 
 def record(value, day, unit=None, **fields):
@@ -39,6 +39,16 @@ def test_it_is_students_prediction_interval_about_the_median():
 def test_it_needs_three_runs_and_reaches_two_percent_at_least():
     assert expected(runs([100, 100])) is None
     assert expected(runs([100, 100, 100.1])) == pytest.approx((98, 102), abs=0.01)
+
+
+def test_runs_at_the_power_cap_count_only_for_a_run_that_reached_it_too():
+    free = runs([100])
+    capped = runs([103, 104, 105], start=1, conditions=CAPPED)
+    history = [*free, *capped, *runs([150], start=4, conditions=HOT)]
+    seen = forecast("cost", capped[-1], history, {})
+    assert (seen.runs, seen.median) == (4, 103.5)
+    assert seen.expected
+    assert forecast("cost", free[0], history, {}).runs == 1
 
 
 def test_the_range_of_a_stepped_figure_reaches_the_steps_seen():
