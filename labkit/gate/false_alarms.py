@@ -25,7 +25,8 @@ def false_alarms(
         for trial in trials(record, history):
             claim = trial.claim
             if claim.better and claim.seen and (trial.same_code or not same_code):
-                worse_by = (trial.figure - claim.seen.median) * (1 if claim.better == "lower" else -1)
+                worse = 1 if claim.better == "lower" else -1
+                worse_by = (trial.figure - claim.seen.median) * worse
                 run = record.lab, trial.left_out.identity
-                tripped[run] = tripped.get(run, False) or worse_by > trips_at(claim, tolerance)
+                tripped[run] = tripped.get(run, False) or worse_by > trips_at(claim, worse, tolerance)
     return FalseAlarms(sum(tripped.values()), len(tripped))

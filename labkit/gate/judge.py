@@ -38,8 +38,8 @@ def by_size(a: Claim, b: Claim, tolerance: float | None) -> Judgement:
     moved = float(b.measured or 0) - float(a.quoted or 0)
     allowed = _allowed(a, tolerance)
     if a.expected:
-        noise = (a.expected[1] - a.expected[0]) / 2
-        limit = trips_at(a, tolerance)
+        noise = _expected_reach(a, moved)
+        limit = trips_at(a, moved, tolerance)
         note = f"{moved:+.3g}; the range reaches {noise:.2g}, and the tolerance is {allowed:.2g}"
         allowed = max(allowed, noise)
     else:
@@ -50,14 +50,21 @@ def by_size(a: Claim, b: Claim, tolerance: float | None) -> Judgement:
     return Judgement(outcome, note, outcome in ("worse", "changed"), limit)
 
 
-def trips_at(claim: Claim, tolerance: float | None) -> float:
-    """Gives how far a figure must move: past its range by that range's whole width, and by the tolerance.
+def trips_at(claim: Claim, direction: float, tolerance: float | None) -> float:
+    """Gives how far a figure must move that way: past its range by its whole width, and by the tolerance.
 
     One figure in ten leaves its range by chance, and a check judges hundreds at once.
     """
     assert claim.expected
     width = claim.expected[1] - claim.expected[0]
-    return width / 2 + max(width, _allowed(claim, tolerance))
+    return _expected_reach(claim, direction) + max(width, _allowed(claim, tolerance))
+
+
+def _expected_reach(claim: Claim, direction: float) -> float:
+    """Gives how far the claim's range extends in that direction. The figure need not be its middle."""
+    assert claim.seen and claim.expected
+    low, high = claim.expected
+    return abs((high if direction > 0 else low) - claim.seen.median)
 
 
 def _allowed(claim: Claim, tolerance: float | None) -> float:

@@ -91,6 +91,6 @@ def trials(record: Record, history: History) -> Iterator[Trial]:
             before = [run for run in others if run.recorded_at < left_out.recorded_at]
             if not (basis := same_code or before):
                 continue
-            seen = forecast(claim.id, basis[-1], others, record.parameters, claim.slack)
+            seen = forecast(claim, basis[-1], others, record.parameters)
             if seen and seen.covers_other_cards:
                 yield Trial(replace(claim, seen=seen), left_out, bool(same_code))

@@ -140,6 +140,11 @@ class Claim:
         return int(self.unit == "×")
 
     @property
+    def clear_of_zero(self) -> bool:
+        """Tells whether its own run's interval, if it has one, leaves zero out."""
+        return self.low is None or self.high is None or not self.low <= 0 <= self.high
+
+    @property
     def expected(self) -> tuple[float, float] | None:
         return self.seen.expected if self.seen else None
 

@@ -50,12 +50,18 @@ def _expected_difference(one: Claim, other: Claim) -> tuple[float, float] | None
     ]
     if len(differences) < LEAST_FOR_A_RANGE:
         return None
-    return predicted(differences, one.seen.median - other.seen.median, one.seen.cards)
+    apart = _side_of(_own_span(one), _own_span(other)) != 0
+    return predicted(differences, one.seen.median - other.seen.median, one.seen.cards, apart)
+
+
+def _own_span(claim: Claim) -> tuple[float, float]:
+    ends = [float(claim.measured or 0), *(end for end in (claim.low, claim.high) if end is not None)]
+    return min(ends), max(ends)
 
 
 def _span(claim: Claim) -> tuple[float, float]:
     if claim.expected:
         return claim.expected
-    ends = [float(claim.measured or 0), *(end for end in (claim.low, claim.high) if end is not None)]
+    ends = list(_own_span(claim))
     ends += [claim.seen.low, claim.seen.high] if claim.seen else []
     return min(ends), max(ends)

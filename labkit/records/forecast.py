@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from labkit.records.claims import LEAST_FOR_A_RANGE, Seen
+from labkit.records.claims import LEAST_FOR_A_RANGE, Claim, Seen
 from labkit.records.prediction import predicted
 from labkit.records.record import disturbances
 from labkit.records.run import Run
@@ -18,13 +18,12 @@ from labkit.records.run import Run
 _FAR_DEVIATIONS, _FAR_SHARE = 8, 0.2
 
 
-def forecast(
-    id: str, own: Run, others: Sequence[Run], measured_with: Mapping[str, Any], slack: float = 0.0
-) -> Seen | None:
-    """Sums up the figure `id` of the run `own`. Gives None if every run of its code was disturbed.
+def forecast(claim: Claim, own: Run, others: Sequence[Run], measured_with: Mapping[str, Any]) -> Seen | None:
+    """Sums up the claim's figure in the run `own`. Gives None if every run of its code was disturbed.
 
-    A move within `slack` is never put down to an edit.
+    A move within the claim's slack is never put down to an edit.
     """
+    id, slack = claim.id, claim.slack
     usable = [run for run in others if run.revision == own.revision and run.has_parameters(measured_with)]
     alike = _analysed_alike(id, own, [run for run in usable if run.code == own.code])
     if not (quoted := _once_each(alike, own)):
@@ -44,7 +43,7 @@ def forecast(
     if len(behind) < LEAST_FOR_A_RANGE:
         return seen
     readings = [(*run.identity, run.figures[id]) for run in behind]
-    low, high = predicted(readings, median, seen.cards)
+    low, high = predicted(readings, median, seen.cards, claim.clear_of_zero)
     return replace(
         seen,
         expect_low=low,

@@ -71,7 +71,7 @@ class History:
             seen = None
             if claim.id in own.figures:
                 runs = self.of(record.lab, claim.id)
-                seen = forecast(claim.id, own, runs, record.parameters, claim.slack)
+                seen = forecast(claim, own, runs, record.parameters)
             elif base and not claim.withheld:
                 seen = _scaled(base, claim)
             done[claim.id] = replace(claim, seen=seen)

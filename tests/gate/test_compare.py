@@ -246,5 +246,13 @@ def test_another_card_is_judged_by_the_range_that_is_quoted(project, judge, labk
     assert "On unchanged code this gate trips on 0 of the 5 runs" in labkit("compare", "base", "new").out
 
 
+@pytest.mark.parametrize(("value", "outcome"), [(300, "same"), (40, "ambiguous"), (600, "worse")])
+def test_a_lopsided_range_is_judged_on_the_side_that_the_figure_moved_to(project, judge, value, outcome):
+    for n, earlier in enumerate((100, 170)):  # with 130, they give a range of 53 to 318
+        card = {**CARD, "unit": f"card{n}"}
+        store(project.root / "base", make_record(timed(earlier), card=card, recorded_at=f"2025-0{n + 1}"))
+    assert judge(timed(130), timed(value))[0][0] == outcome
+
+
 def test_another_revision_of_a_lab_is_never_gated(judge):
     assert judge(timed(100), make_record(timed(200), revision=2)) == [("ambiguous", False)]

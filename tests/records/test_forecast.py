@@ -26,14 +26,52 @@ def runs(values, start=0, **fields):
     return [Run.of(record(value, day, **fields)) for day, value in enumerate(values, start)]
 
 
-def expected(runs):
-    return forecast("cost", runs[-1], runs, {}).expected
+COST = timed(100)
 
 
-def test_it_is_students_prediction_interval_about_the_median():
-    values = np.array([9.0, 10.0, 11.5, 10.2])
-    scale = values.std(ddof=1) * np.sqrt(1 + 1 / 4)
-    assert expected(runs(values)) == pytest.approx(stats.t.interval(0.9, 3, np.median(values), scale))
+def expected(runs, claim=COST):
+    return forecast(claim, runs[-1], runs, {}).expected
+
+
+def students_interval(values, middle):
+    return stats.t.interval(
+        0.9, len(values) - 1, middle, np.std(values, ddof=1) * np.sqrt(1 + 1 / len(values))
+    )
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_it_is_students_prediction_interval_of_the_logarithms_about_the_median(sign):
+    sizes = np.array([9.0, 10.0, 11.5, 10.2])
+    ends = sign * np.exp(students_interval(np.log(sizes), np.log(np.median(sizes))))
+    assert expected(runs(sign * sizes)) == pytest.approx(sorted(ends))
+
+
+@pytest.mark.parametrize(
+    ("values", "own_reach"),
+    [([1.0, -0.5, 2.0], 0.01), ([1.0, 0.2, 2.0], 0.01), ([1.0, 1.2, 2.0], 2.5)],
+    ids=["both signs", "far apart", "its own interval holds zero"],
+)
+def test_a_figure_that_may_be_zero_gets_the_interval_of_the_values_themselves(values, own_reach):
+    low, high = expected(runs(values), timed(values[-1], own_reach))
+    assert (low, high) == pytest.approx(students_interval(values, np.median(values)))
+    assert low < 0 < high
+
+
+def test_a_large_speed_up_that_varies_by_host_still_helps():
+    values = [169.0, 119.0, 82.0]
+    assert students_interval(values, 119)[0] < 0
+    history = runs(values)
+    speedup = timed(82.0, unit="×", better="higher")
+    speedup = replace(speedup, seen=forecast(speedup, history[-1], history, {}))
+    assert Decision("cost", "the trick", "", "the speed-up", "higher", 1).outcome([speedup]) == "helps"
+
+
+def test_it_seldom_finds_an_effect_in_three_cards_of_noise():
+    found = []
+    for values in np.random.default_rng(0).normal(0, 1, (400, 3)):
+        low, high = expected(runs(values), timed(values[-1], 1.96))
+        found.append(not low <= 0 <= high)
+    assert np.mean(found) < 0.1
 
 
 def test_it_needs_three_runs_and_reaches_two_percent_at_least():
@@ -45,15 +83,15 @@ def test_runs_at_the_power_cap_count_only_for_a_run_that_reached_it_too():
     free = runs([100])
     capped = runs([103, 104, 105], start=1, conditions=CAPPED)
     history = [*free, *capped, *runs([150], start=4, conditions=HOT)]
-    seen = forecast("cost", capped[-1], history, {})
+    seen = forecast(COST, capped[-1], history, {})
     assert (seen.runs, seen.median) == (4, 103.5)
     assert seen.expected
-    assert forecast("cost", free[0], history, {}).runs == 1
+    assert forecast(COST, free[0], history, {}).runs == 1
 
 
 def test_the_range_of_a_stepped_figure_reaches_the_steps_seen():
     history = [*runs([0.005] * 5 + [0.01]), *runs([0.002], start=6, fingerprint="refactored")]
-    seen = forecast("cost", history[-1], history, {}, slack=0.0085)
+    seen = forecast(timed(0.002, slack=0.0085), history[-1], history, {})
     assert seen.median == 0.002
     assert seen.expected == pytest.approx((0.002, 0.01), rel=0.03)
 
@@ -93,7 +131,8 @@ def test_two_figures_whose_ranges_overlap_are_compared_run_by_run(gains, outcome
     cards = [90.0, 100.0, 110.0, 104.0]
     ours = runs(np.subtract(cards, gains))
     both = [replace(run, figures=run.figures | {"base": base}) for run, base in zip(ours, cards, strict=True)]
-    claims = [replace(timed(1), id=id, seen=forecast(id, both[-1], both, {})) for id in ("cost", "base")]
+    claims = [replace(timed(both[-1].figures[id]), id=id) for id in ("cost", "base")]
+    claims = [replace(claim, seen=forecast(claim, both[-1], both, {})) for claim in claims]
     assert claims[0].expected[1] > claims[1].expected[0]
     assert (stats.ttest_1samp(gains, 0).pvalue < 0.01) == (outcome == "helps")
     assert Decision("cost", "the trick", "", "the time", "lower", "base").outcome(claims) == outcome

@@ -27,8 +27,8 @@ def places(project, toy, labkit, printed):
     [
         (
             [(8.1, "a"), (12.6, "a"), (9.3, "b"), (9.1, "c"), (11.2, "a")],
-            # The cards' means are 10.63, 9.3 and 9.1: 2.92 × 0.834 × √(4/3) is 2.8 each way.
-            ["9.3 µs", "expect 6 to 12", "5 runs on 3 cards"],
+            # The cards' means are 10.63, 9.3 and 9.1: exp(2.92 × 0.0843 × √(4/3)) is 1.33 times each way.
+            ["9.3 µs", "expect 7 to 12", "5 runs on 3 cards"],
             "8 to 13",
             ["11.2", "5", "8.1", "12.6", "9.3", "3"],
         ),
@@ -60,11 +60,11 @@ def test_every_place_gives_the_same_reading(project, toy, labkit, runs, wanted, 
         ([-2.0], "it loses 2.000 µs (one run) a token. No more."),
         (
             [2.0, 2.5, 2.1],
-            "3 runs on one card), it saves 2.1 µs (expect 1.0 to 3.2 on the same card) a token. No more.",
+            "3 runs on one card), it saves 2.1 µs (expect 1.3 to 3.4 on the same card) a token. No more.",
         ),
         (
             [-2.0, -2.5, -2.1],
-            "3 runs on one card), it loses 2.1 µs (expect 1.0 to 3.2 on the same card) a token. No more.",
+            "3 runs on one card), it loses 2.1 µs (expect 1.3 to 3.4 on the same card) a token. No more.",
         ),
         ([0.3, 0.2, -0.2], "it neither saves nor loses a measurable amount (0.20 µs; expect -0.9 to 1.3 on"),
     ],
@@ -92,7 +92,7 @@ def test_a_run_with_the_readers_own_value_can_be_reported(project, toy, labkit):
 
     assert (code, err) == (0, "") and "step_us = 20.0" in report
     assert all(
-        "it is 50% (expect 30 to 70 on the same card; scaled from 3 runs on one card) of 20" in text
+        "it is 50% (expect 30 to 80 on the same card; scaled from 3 runs on one card) of 20" in text
         for text in (out, report)
     )
     assert "broken on the no card (replay): failed" in report
