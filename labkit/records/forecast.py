@@ -38,6 +38,8 @@ def forecast(claim: Claim, own: Run, others: Sequence[Run], measured_with: Mappi
     seen = Seen(median, min(values), max(values), len(values), _cards(quoted))
     if not earlier or _near(id, quoted, earlier, slack):
         behind = [*earlier, *quoted]
+    elif seen.cards == 1 and quoted[0].unit not in {run.unit for run in earlier}:
+        behind = quoted  # the new card may have moved the figure, and not the edit
     else:  # the edit has moved the figure, which says nothing of how it varies
         behind = max(quoted, earlier, key=lambda runs: (min(_cards(runs), LEAST_FOR_A_RANGE), len(runs)))
     if len(behind) < LEAST_FOR_A_RANGE:

@@ -113,6 +113,15 @@ def test_an_experiment_that_tripled_the_figure_widens_no_later_range():
     assert expected([*usual, *tried, *refactored]) == expected([*usual, *refactored])
 
 
+def test_a_far_figure_from_one_new_card_has_no_range_until_the_edit_is_known_to_be_the_cause():
+    usual = runs([100, 103, 98, 101], fingerprint="first")
+    on_a_new_card = runs([30], 5, fingerprint="edited")
+    assert expected([*usual, *on_a_new_card]) is None
+    for more in (runs([30], 5, fingerprint="edited", unit="card0"), runs([30, 30], 5, fingerprint="edited")):
+        low, high = expected([*usual, *more])
+        assert 27 < low < 30 < high < 33
+
+
 def test_leaving_a_card_out_finds_the_one_that_strays_and_would_trip_the_gate():
     values = [100, 101, 99, 100.5, 130]
     history, latest = History(tuple(runs(values))), record(130, 4)
