@@ -36,7 +36,7 @@ def value_and_extent(claim: Claim, counted: bool = True) -> tuple[str, str]:
     if counted or claim.follows:
         parts.append(runs(claim) if counted else "scaled")
     if not claim.expected[0] <= float(claim.measured or 0) <= claim.expected[1]:
-        parts.append(f"but the latest run gave {this_run(claim)[0]}")
+        parts.append(f"but the stored run gave {this_run(claim)[0]}")
     return value, "; ".join(parts)
 
 

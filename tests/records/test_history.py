@@ -39,8 +39,8 @@ class TestAfterThreeRuns:
 
     def test_a_run_outside_the_quoted_range_is_named_beside_it(self, toy):
         for unit in "abcde":
-            assert "latest run" not in toy.measure(10.0, unit=unit)
-        assert "but the latest run gave 20" in toy.measure(20.0, unit="e") and "gave 20" in toy.top
+            assert "stored run" not in toy.measure(10.0, unit=unit)
+        assert "but the stored run gave 20" in toy.measure(20.0, unit="e") and "gave 20" in toy.top
 
     @pytest.mark.parametrize(
         ("claim", "parameters"),
