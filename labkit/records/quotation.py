@@ -1,7 +1,7 @@
 """A lab's text to paste into a design doc, with the figures that its runs have shown."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from labkit.records import effect, wording
@@ -21,7 +21,7 @@ def quotation(record: Record, caveats: Sequence[str] = ()) -> str:
     setting = ", ".join(filter(None, [driver, record.recorded_at[:10], *caveats]))
     decided = [decision for decision in record.decisions if decision.outcome(claims) != "undecided"]
     if record.summary and not headline.withheld:
-        finding, usual_runs = _with_figures(" ".join(record.summary), claims)
+        finding, usual_runs = _with_figures(" ".join(_supported(record.summary, claims)), claims)
         if usual_runs:
             setting += f"; {usual_runs}"
     elif decided:
@@ -31,6 +31,16 @@ def quotation(record: Record, caveats: Sequence[str] = ()) -> str:
     else:
         finding = f"“{headline.statement}” is {wording.reading(headline)}."
     return f"On the {record.card['gpu']} ({setting}), {finding}"
+
+
+def _supported(sentences: Sequence[str], claims: Sequence[Claim]) -> Iterator[str]:
+    """Leaves out a sentence whose figures are all unsupported. The first, which leads in, always stays."""
+    unsupported = {claim.id for claim in claims if claim.withheld == "unsupported"}
+    yield sentences[0]
+    for sentence in sentences[1:]:
+        quoted = {place[1] for place in PLACE.finditer(sentence)}
+        if not quoted or quoted - unsupported:
+            yield sentence
 
 
 def _with_figures(text: str, claims: Sequence[Claim]) -> tuple[str, str]:

@@ -59,6 +59,21 @@ def test_a_withheld_figure_decides_nothing_and_is_never_quoted():
     assert "no figure to quote" in quotation(make_record(claim, decisions=[decision()]))
 
 
+@pytest.mark.parametrize(
+    ("sentence", "withheld", "stays"),
+    [
+        ("A peer takes [peer].", "unsupported", False),
+        ("A peer takes [peer].", "inconclusive", True),
+        ("A peer takes [peer], and we take [ours].", "unsupported", True),
+        ("A peer was not tuned.", "unsupported", True),
+    ],
+)
+def test_the_quotation_leaves_out_only_a_sentence_with_nothing_supported(sentence, withheld, stays):
+    peer = figure("peer", [1, 3], withheld=withheld, note="no figure")
+    record = make_record(figure("ours", [1.5, 2.5]), peer, summary=["it takes [ours].", sentence])
+    assert ("A peer" in quotation(record)) == stays
+
+
 def test_a_decision_needs_a_number_and_a_direction():
     with pytest.raises(UsageError, match="ours is not one"):
         decision().outcome([make_claim("refused", "ours")])
