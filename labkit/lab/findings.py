@@ -10,7 +10,7 @@ from labkit.measure import Estimate
 from labkit.records.catalogue import cite, published
 from labkit.records.claims import Better, Claim, Documented, Prior
 from labkit.records.decisions import Decision
-from labkit.records.quotation import MAX_SENTENCES, PLACE
+from labkit.records.quotation import MAX_SENTENCES, quoted_ids
 
 
 @dataclass
@@ -54,8 +54,8 @@ class Findings:
     def conclude(self, sentences: tuple[str, ...]) -> None:
         if not 0 < len(sentences) <= MAX_SENTENCES:
             raise UsageError(f"A text to paste has 1 to {MAX_SENTENCES} sentences, not {len(sentences)}.")
-        for place in PLACE.finditer(" ".join(sentences)):
-            self._earlier(place[1])
+        for id in quoted_ids(" ".join(sentences)):
+            self._earlier(id)
         self.summary = list(sentences)
 
     def headline_first(self) -> list[Claim]:

@@ -9,7 +9,7 @@ from labkit.records.claims import Claim, Seen
 from labkit.records.record import Record
 
 #: `[claim]` is its figure. `[claim: saves|loses]` puts a word before it, the second if it is negative.
-PLACE = re.compile(r"\[([a-z][a-z0-9_]*)(?:: ([^|\]]+)\|([^|\]]+))?\]")
+_PLACE = re.compile(r"\[([a-z][a-z0-9_]*)(?:: ([^|\]]+)\|([^|\]]+))?\]")
 MAX_SENTENCES = 3
 
 
@@ -33,12 +33,17 @@ def quotation(record: Record, caveats: Sequence[str] = ()) -> str:
     return f"On the {record.card['gpu']} ({setting}), {finding}"
 
 
+def quoted_ids(text: str) -> list[str]:
+    """Lists the claims that a text names in square brackets, in order."""
+    return [place[1] for place in _PLACE.finditer(text)]
+
+
 def _supported(sentences: Sequence[str], claims: Sequence[Claim]) -> Iterator[str]:
     """Leaves out a sentence whose figures are all unsupported. The first, which leads in, always stays."""
     unsupported = {claim.id for claim in claims if claim.withheld == "unsupported"}
     yield sentences[0]
     for sentence in sentences[1:]:
-        quoted = {place[1] for place in PLACE.finditer(sentence)}
+        quoted = set(quoted_ids(sentence))
         if not quoted or quoted - unsupported:
             yield sentence
 
@@ -46,14 +51,14 @@ def _supported(sentences: Sequence[str], claims: Sequence[Claim]) -> Iterator[st
 def _with_figures(text: str, claims: Sequence[Claim]) -> tuple[str, str]:
     """Fills in each `[claim]`. Also gives the runs behind the first range, which are then said only once."""
     by_id = {claim.id: claim for claim in claims}
-    quoted = [by_id[place[1]] for place in PLACE.finditer(text) if place[1] in by_id]
+    quoted = [by_id[id] for id in quoted_ids(text) if id in by_id]
     usual = next((wording.runs(claim) for claim in quoted if claim.expected and not claim.follows), "")
 
     def filled(place: re.Match[str]) -> str:
         id, gains, loses = place.groups()
         return _figure(by_id[id], usual, gains, loses) if id in by_id else place[0]
 
-    return PLACE.sub(filled, text), usual
+    return _PLACE.sub(filled, text), usual
 
 
 def _figure(claim: Claim, usual: str, gains: str | None, loses: str | None) -> str:

@@ -12,7 +12,7 @@ from labkit.notebook.document import Notebook
 from labkit.records.entries import Entry, is_run
 from labkit.records.figure import FIGURE, key_figure, stored_figure
 from labkit.records.folder import is_earlier_driver
-from labkit.records.quotation import PLACE, quotation
+from labkit.records.quotation import quotation, quoted_ids
 from labkit.records.record import Record
 from labkit.records.staleness import notebook_of
 from labkit.records.summary import described
@@ -83,7 +83,7 @@ def section_of(results: Path, lab: str, columns: Sequence[Column], custom: str =
 
 def _decisive(record: Record) -> set[str]:
     decided = {claim.id for decision in record.decisions for claim in decision.figures(record.claims)}
-    return decided | {place[1] for place in PLACE.finditer(" ".join(record.summary))}
+    return decided | set(quoted_ids(" ".join(record.summary)))
 
 
 def _changed(record: Record, notebook: Notebook) -> str:
